@@ -1,0 +1,3 @@
+from siemguard.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Risky flows to incidents, and incidents to ECS events."""

@@ -1,0 +1,1 @@
+"""Has this site's traffic changed?"""

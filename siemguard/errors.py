@@ -1,0 +1,9 @@
+"""Faults that the user can fix. The command line prints them without a traceback."""
+
+
+class SiemguardError(Exception):
+    """Its message names the file and the cause."""
+
+
+class FormatError(Exception):
+    """Bytes that cannot be decoded. Whoever knows the file's name adds it."""

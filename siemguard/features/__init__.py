@@ -1,0 +1,1 @@
+"""What the model sees of a flow and of the hosts behind it."""

@@ -1,0 +1,1 @@
+"""The flow table: its schema, ids and files."""

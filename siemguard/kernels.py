@@ -1,0 +1,29 @@
+"""How hot loops are compiled, and the hash that they share."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any  # one element of a structured array
+Snapshot: TypeAlias = dict[str, Any]  # JSON values and arrays, nested
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that allocates nothing, so that it needs no reference counting."""
+    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+    return cast(_Function, compiler(function))
+
+
+@kernel
+def mix(state: Any, word: Any) -> Any:
+    """Fold a word into a 64-bit hash (the SplitMix64 finaliser). Stored ids depend on it."""
+    value = (np.uint64(state) ^ np.uint64(word)) + np.uint64(0x9E3779B97F4A7C15)
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))

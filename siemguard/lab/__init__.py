@@ -1,0 +1,1 @@
+"""Simulated traffic, written to files only, and the starter model that learns from it."""

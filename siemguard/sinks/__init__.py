@@ -1,0 +1,1 @@
+"""The outbox, and the places that events go to."""

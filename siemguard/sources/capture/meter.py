@@ -1,0 +1,329 @@
+"""The two-way flow table: fixed capacity, with flows ended by TCP state and by timers.
+
+Flows are found through a keyed hash and expire from a wheel of one-second slots. Which flow ends
+when depends only on the packets, never on the hash key or on how the packets were batched.
+"""
+
+import secrets
+from typing import NamedTuple
+
+import numpy as np
+
+from siemguard.flows.schema import ACK, FIN, RST, SYN, TCP
+from siemguard.kernels import Array, Record, Snapshot, kernel, mix
+from siemguard.sources.capture.statistics import (
+    COUNTERS,
+    FINISHED,
+    KEY_FIELDS,
+    count_packet,
+    end_activity,
+)
+
+CAPACITY = 1 << 18
+
+_SECOND = 1_000_000
+ATTEMPT_TIMEOUT = 4 * _SECOND  # from an unanswered SYN; the wheel adds up to a second
+CLOSED_TIMEOUT = 5 * _SECOND  # late ACKs and repeated FINs still join the flow
+TCP_IDLE_TIMEOUT = 300 * _SECOND
+IDLE_TIMEOUT = 60 * _SECOND
+ACTIVE_TIMEOUT = 1800 * _SECOND
+
+_SLOTS = 512  # more seconds than the longest idle timeout
+_STRAYS_FOR_NEW_CLOCK = 16
+
+# Links are indices into the table. Row 0 stays blank, so that 0 can mean none.
+_FLOW = np.dtype(
+    [
+        *KEY_FIELDS,
+        *((name, "i4") for name in ("bucket", "chain", "earlier", "later")),
+        ("due", "i8"),  # the second whose wheel slot holds this flow
+        ("sequence", "u4"),  # of the opening SYN
+        ("src_seen", "u2"),  # flags, kept across active timeouts
+        ("dst_seen", "u2"),
+        ("counters", COUNTERS),
+    ]
+)
+_WHEEL_SLOT = np.dtype([("first", "i4"), ("last", "i4")])
+_STATE = np.dtype(
+    [
+        ("hash_key", "u8"),
+        *((name, "i8") for name in ("clock", "previous", "strays")),
+        *((name, "i8") for name in ("open", "used", "free", "finished", "evicted")),
+    ]
+)
+
+
+class _Table(NamedTuple):
+    state: Array  # one record
+    flows: Array
+    buckets: Array
+    wheel: Array
+    finished: Array
+
+
+class Meter:
+    def __init__(self, capacity: int = CAPACITY) -> None:
+        self._flows = np.zeros(capacity + 1, _FLOW)
+        self._buckets = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
+        self._wheel = np.zeros(_SLOTS, _WHEEL_SLOT)
+        self._state = np.zeros(1, _STATE)
+        self._state["hash_key"] = secrets.randbits(64)
+
+    @property
+    def open_flows(self) -> int:
+        return int(self._state["open"][0])
+
+    @property
+    def evicted(self) -> int:
+        """Flows that were ended early to make room. Their packets are still counted."""
+        return int(self._state["evicted"][0])
+
+    def add(self, packets: Array) -> Array:
+        """Count the packets, and return the flows that ended meanwhile."""
+        finished = np.empty(self.open_flows + len(packets), FINISHED)
+        count = _add(self._table(finished), packets)
+        return finished[:count].copy()
+
+    def wait(self, seconds: float) -> Array:
+        """The flows that end when this long passes after the last packet."""
+        finished = np.empty(self.open_flows, FINISHED)
+        second = int(self._state["previous"][0] + seconds)
+        return finished[: _wait(self._table(finished), second)]
+
+    def flush(self) -> Array:
+        """End every open flow, in the order in which they began."""
+        finished = np.empty(self.open_flows, FINISHED)
+        _finish_all(self._table(finished))
+        self._state["clock"] = self._state["previous"] = 0
+        return finished[np.argsort(finished["counters"]["start"], kind="stable")]
+
+    def continues_at(self, time: int) -> bool:
+        """Whether a packet at this time can be the next one of the same capture."""
+        return bool(time // _SECOND >= self._state["clock"][0] - 1)
+
+    def _table(self, finished: Array) -> _Table:
+        self._state["finished"] = 0
+        return _Table(self._state, self._flows, self._buckets, self._wheel, finished)
+
+    def snapshot(self) -> Snapshot:
+        used = self._flows[: self._state["used"][0] + 1]
+        return {"state": self._state, "flows": used, "buckets": self._buckets, "wheel": self._wheel}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        for name, saved in snapshot.items():
+            getattr(self, f"_{name}")[: len(saved)] = saved
+
+
+@kernel
+def _add(table: _Table, packets: Array) -> int:
+    state, flows, buckets = table.state[0], table.flows, table.buckets
+    for number in range(len(packets)):
+        packet = packets[number]
+        _follow_clock(table, packet.time // _SECOND)
+        bucket = np.int64(_hash(state.hash_key, packet) & np.uint64(len(buckets) - 1))
+        index, from_src = _find(flows, np.int64(buckets[bucket]), packet)
+        if index and _starts_another(flows[index], packet):
+            _finish(table, index)
+            index = 0
+        if not index:
+            index, from_src = _open(table, bucket, packet), True
+        elif packet.time - flows[index].counters.start >= ACTIVE_TIMEOUT:
+            _report(table, flows[index])
+            flows[index]["counters"] = flows[0].counters
+        flow = flows[index]
+        count_packet(flow.counters, packet, from_src)
+        if from_src:
+            flow.src_seen |= packet.flags
+        else:
+            flow.dst_seen |= packet.flags
+        # A later deadline is noticed when the earlier one comes round, which saves moving the flow.
+        if not flow.due or (packet.flags & (FIN | RST) and _due(state, flow) < flow.due):
+            _schedule(table, index)
+    return int(state.finished)
+
+
+@kernel
+def _hash(key: np.uint64, packet: Record) -> np.uint64:
+    """The same in both directions."""
+    rest = np.int64(packet.vlan) << 25 | np.int64(packet.protocol) << 17
+    src = mix(mix(mix(key, packet.src_high), packet.src_low), rest | packet.src_port + 1)
+    dst = mix(mix(mix(key, packet.dst_high), packet.dst_low), rest | packet.dst_port + 1)
+    return np.uint64(src + dst)
+
+
+@kernel
+def _find(flows: Array, index: int, packet: Record) -> tuple[int, bool]:
+    sender = (packet.src_high, packet.src_low, packet.src_port)
+    receiver = (packet.dst_high, packet.dst_low, packet.dst_port)
+    while index:
+        flow = flows[index]
+        if flow.protocol == packet.protocol and flow.vlan == packet.vlan:
+            src = (flow.src_high, flow.src_low, flow.src_port)
+            dst = (flow.dst_high, flow.dst_low, flow.dst_port)
+            if src == sender and dst == receiver:
+                return index, True
+            if src == receiver and dst == sender:
+                return index, False
+        index = flow.chain
+    return 0, True
+
+
+@kernel
+def _is_closed(flow: Record) -> bool:
+    return bool((flow.src_seen | flow.dst_seen) & RST or flow.src_seen & flow.dst_seen & FIN)
+
+
+@kernel
+def _deadline(flow: Record) -> int:
+    counters = flow.counters
+    if flow.protocol != TCP:
+        return int(counters.last + IDLE_TIMEOUT)
+    if _is_closed(flow):
+        return int(counters.last + CLOSED_TIMEOUT)
+    if flow.src_seen & (SYN | ACK) == SYN and not flow.dst_seen:
+        return int(counters.start + ATTEMPT_TIMEOUT)
+    return int(counters.last + TCP_IDLE_TIMEOUT)
+
+
+@kernel
+def _starts_another(flow: Record, packet: Record) -> bool:
+    if not flow.counters.start - TCP_IDLE_TIMEOUT <= packet.time <= _deadline(flow):
+        return True
+    if packet.flags & (SYN | ACK) != SYN:
+        return False
+    is_repeat = flow.src_seen & SYN and packet.sequence == flow.sequence
+    return _is_closed(flow) or (bool(flow.src_seen & ACK) and not is_repeat)
+
+
+@kernel
+def _open(table: _Table, bucket: int, packet: Record) -> int:
+    state, flows, buckets, wheel = table.state[0], table.flows, table.buckets, table.wheel
+    if state.open == len(flows) - 1:
+        second = state.clock + 1
+        while not wheel[second % _SLOTS].first:
+            second += 1
+        _finish(table, np.int64(wheel[second % _SLOTS].first))
+        state.evicted += 1
+    if state.free:
+        index = state.free
+        state.free = flows[index].chain
+        flows[index] = flows[0]
+    else:
+        state.used += 1
+        index = state.used
+    state.open += 1
+    flow = flows[index]
+    _copy_key(packet, flow)
+    flow.sequence, flow.bucket, flow.chain = packet.sequence, bucket, buckets[bucket]
+    buckets[bucket] = index
+    return int(index)
+
+
+@kernel
+def _copy_key(source: Record, target: Record) -> None:
+    target.src_high, target.src_low = source.src_high, source.src_low
+    target.dst_high, target.dst_low = source.dst_high, source.dst_low
+    target.src_port, target.dst_port = source.src_port, source.dst_port
+    target.vlan, target.protocol = source.vlan, source.protocol
+
+
+@kernel
+def _report(table: _Table, flow: Record) -> None:
+    state = table.state[0]
+    record = table.finished[state.finished]
+    state.finished += 1
+    end_activity(flow.counters)
+    _copy_key(flow, record)
+    record["counters"] = flow.counters
+
+
+@kernel
+def _finish(table: _Table, index: int) -> None:
+    state, flows, buckets = table.state[0], table.flows, table.buckets
+    flow = flows[index]
+    _report(table, flow)
+    _unschedule(table, flow)
+    before = buckets[flow.bucket]
+    if before == index:
+        buckets[flow.bucket] = flow.chain
+    else:
+        while flows[before].chain != index:
+            before = flows[before].chain
+        flows[before].chain = flow.chain
+    flow.chain, state.free = state.free, index
+    state.open -= 1
+
+
+@kernel
+def _finish_all(table: _Table) -> None:
+    clock, wheel = table.state[0].clock, table.wheel
+    for second in range(clock + 1, clock + 1 + _SLOTS):
+        while wheel[second % _SLOTS].first:
+            _finish(table, np.int64(wheel[second % _SLOTS].first))
+
+
+@kernel
+def _due(state: Record, flow: Record) -> int:
+    return int(min(max(_deadline(flow) // _SECOND + 1, state.clock + 1), state.clock + _SLOTS - 1))
+
+
+@kernel
+def _schedule(table: _Table, index: int) -> None:
+    flows, wheel = table.flows, table.wheel
+    flow = flows[index]
+    if flow.due:
+        _unschedule(table, flow)
+    flow.due = _due(table.state[0], flow)
+    slot = wheel[flow.due % _SLOTS]
+    flow.earlier, flow.later = slot.last, 0
+    if slot.last:
+        flows[slot.last].later = index
+    else:
+        slot.first = index
+    slot.last = index
+
+
+@kernel
+def _unschedule(table: _Table, flow: Record) -> None:
+    flows, slot = table.flows, table.wheel[flow.due % _SLOTS]
+    if flow.earlier:
+        flows[flow.earlier].later = flow.later
+    else:
+        slot.first = flow.later
+    if flow.later:
+        flows[flow.later].earlier = flow.earlier
+    else:
+        slot.last = flow.earlier
+
+
+@kernel
+def _follow_clock(table: _Table, second: int) -> None:
+    """Two packets in a row move the clock on, so one wild timestamp ends no other flow."""
+    state = table.state[0]
+    agreed, state.previous = min(second, state.previous), second
+    state.strays = state.strays + 1 if second < state.clock - _SLOTS else 0
+    if state.strays >= _STRAYS_FOR_NEW_CLOCK:
+        _finish_all(table)
+    if not state.open:
+        state.clock = second
+    elif agreed > state.clock:
+        _wait(table, agreed)
+
+
+@kernel
+def _wait(table: _Table, second: int) -> int:
+    state, flows, wheel = table.state[0], table.flows, table.wheel
+    # After a long silence, one turn of the wheel meets every flow.
+    first = state.clock + 1
+    last = min(second, state.clock + _SLOTS)
+    for now in range(first, last + 1):
+        state.clock = now
+        slot = wheel[now % _SLOTS]
+        while slot.first:
+            index = np.int64(slot.first)
+            if _deadline(flows[index]) // _SECOND < (second if second > last else now):
+                _finish(table, index)
+            else:
+                _schedule(table, index)
+    state.clock = max(state.clock, second)
+    return int(state.finished)

@@ -1,0 +1,1 @@
+"""Flow logs and plain tables to flows."""

@@ -1,0 +1,53 @@
+"""Each side's TCP flags, from the notations that exporters use for them."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import polars as pl
+
+from siemguard.flows.schema import ACK, CWR, ECE, FIN, PSH, RST, SYN, URG
+
+_Flags: TypeAlias = tuple[int, int] | None
+
+_ZEEK_LETTERS = {"S": SYN, "H": SYN | ACK, "A": ACK, "D": PSH | ACK, "F": FIN | ACK, "R": RST}
+_ZEEK_STATES = {  # the usual history behind each state
+    "S0": "S", "S1": "ShADd", "SF": "ShADdFf", "REJ": "Sr", "S2": "ShADdF", "S3": "ShADdf",
+    "RSTO": "ShADdR", "RSTR": "ShADdr", "RSTOS0": "SR", "RSTRH": "hr", "SH": "SF", "SHR": "hf",
+}  # fmt: skip
+_ARGUS_LETTERS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": URG, "E": ECE, "C": CWR}
+
+
+def _union(letters: str, meanings: dict[str, int]) -> int:
+    flags = 0
+    for letter in letters:
+        flags |= meanings.get(letter, 0)
+    return flags
+
+
+def zeek_history(history: str) -> _Flags:
+    return _union(history, _ZEEK_LETTERS), _union(history.swapcase(), _ZEEK_LETTERS)
+
+
+def zeek_state(state: str) -> _Flags:
+    return zeek_history(_ZEEK_STATES[state]) if state in _ZEEK_STATES else None
+
+
+def argus_state(state: str) -> _Flags:
+    src, separator, dst = state.partition("_")
+    return (_union(src, _ARGUS_LETTERS), _union(dst, _ARGUS_LETTERS)) if separator else None
+
+
+_NOTATIONS: dict[str, Callable[[str], _Flags]] = {
+    notation.__name__: notation for notation in (zeek_history, zeek_state, argus_state)
+}
+
+
+def parse_flags(notation: str, text: pl.Series) -> pl.Series:
+    """The source's flags in the high byte and the destination's in the low one."""
+    parse = _NOTATIONS[notation]
+    known = {
+        spelling: flags[0] << 8 | flags[1]
+        for spelling in text.drop_nulls().unique()
+        if (flags := parse(spelling))
+    }
+    return text.replace_strict(known, default=None, return_dtype=pl.UInt16)

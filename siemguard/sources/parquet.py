@@ -1,0 +1,55 @@
+"""A Parquet file, read in batches through the same profiles as text."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from siemguard.errors import FormatError
+from siemguard.kernels import Snapshot
+from siemguard.sources.exports.convert import Converter
+from siemguard.sources.exports.profile import column_names
+from siemguard.sources.needs import Needs
+from siemguard.sources.source import BATCH_FLOWS
+from siemguard.sources.tally import Tally
+
+_SAMPLE_ROWS = 1000
+
+
+class ParquetSource:
+    def __init__(self, path: Path, needs: Needs) -> None:
+        self.tally = Tally()
+        self._table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        self._row = 0
+        self._converter = Converter(self._text(_SAMPLE_ROWS), needs, self.tally)
+        self.addressed, self.columns = self._converter.addressed, self._converter.columns
+
+    def _text(self, count: int) -> pl.DataFrame:
+        try:
+            rows = self._table.slice(self._row, count).collect()
+            rows.columns = column_names(rows.columns)
+            flat = [name for name, dtype in rows.schema.items() if not dtype.is_nested()]
+            return rows.select(flat).cast({pl.Boolean: pl.UInt8}).cast(pl.String)
+        except pl.exceptions.PolarsError as error:
+            raise FormatError(f"the Parquet file is cut off or damaged ({error})") from error
+
+    def _next(self, count: int) -> pl.DataFrame:
+        cells = self._text(count)
+        numbers = np.arange(len(cells)) + self._row + 1
+        self._row += len(cells)
+        self.tally.records += len(cells)
+        return self._converter.convert(cells, numbers)
+
+    def read(self) -> pl.DataFrame | None:
+        before = self._row
+        flows = self._next(4 * BATCH_FLOWS)
+        return flows if self._row > before else None
+
+    def finish(self) -> pl.DataFrame:
+        return self._next(0)
+
+    def snapshot(self) -> Snapshot:
+        return {"row": self._row}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._row = snapshot["row"]

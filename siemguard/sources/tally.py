@@ -1,0 +1,29 @@
+"""The account of one file: every record is in a flow, skipped for a reason, or rejected."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+_MAX_EXAMPLES = 3
+
+
+@dataclass
+class Tally:
+    format: str = ""
+    unit: str = "rows"
+    records: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)  # sound, but not IP traffic
+    rejected: Counter[str] = field(default_factory=Counter)  # damaged or unreadable
+    examples: list[str] = field(default_factory=list)
+
+    def reject(self, reason: str, count: int, example: str = "") -> None:
+        if example and reason not in self.rejected and len(self.examples) < _MAX_EXAMPLES:
+            self.examples.append(example)
+        self.rejected[reason] += count
+
+    def __str__(self) -> str:
+        parts = [f"{self.format}, {self.records:,} {self.unit}"]
+        for verb, counts in (("skipped", self.skipped), ("rejected", self.rejected)):
+            if counts.total():
+                reasons = ", ".join(f"{reason}: {n:,}" for reason, n in counts.most_common() if n)
+                parts.append(f"{counts.total():,} {verb} ({reasons})")
+        return "; ".join(parts + self.examples)
