@@ -42,7 +42,9 @@ _WHOLE, _FIRST_FRAGMENT, _LATER_FRAGMENT = range(3)
 
 
 @kernel
-def decode_frames(data: Array, frames: Array, fragments: Array, packets: Array, fates: Array) -> int:
+def decode_frames(
+    data: Array, frames: Array, fragments: Array, packets: Array, fates: Array
+) -> int:
     """Fill `packets` from the IP frames and return how many. `fates` counts every frame."""
     count = 0
     for index in range(len(frames)):

@@ -167,7 +167,9 @@ def to_flows(finished: Array, with_statistics: bool) -> pl.DataFrame:
         columns[f"{name}_tcp_flags"] = _where(is_tcp, side["flags"])
     if with_statistics:
         columns |= _statistics(counters, is_tcp)
-    flows = pl.DataFrame({name: columns[name] for name in KNOWN if name in columns}, nan_to_null=True)
+    flows = pl.DataFrame(
+        {name: columns[name] for name in KNOWN if name in columns}, nan_to_null=True
+    )
     return conform(flows, {name: KNOWN[name] for name in flows.columns})
 
 

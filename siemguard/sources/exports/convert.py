@@ -156,7 +156,10 @@ class Converter:
 
         numeric = [name for name in self._inputs if name not in profile.text and name != "label"]
         inputs = pl.DataFrame(
-            [values.numbers(source(name)) if name in numeric else source(name) for name in self._inputs]
+            [
+                values.numbers(source(name)) if name in numeric else source(name)
+                for name in self._inputs
+            ]
             or [source("label")]
         )
         for reason, rows in self._skips.items():
@@ -173,10 +176,13 @@ class Converter:
         flows = conform(fields.hstack(measured.select(outputs).collect()), CORE)
 
         if profile.tcp_flags:
-            notations = [parse_flags(kind, source(name)) for kind, name in profile.tcp_flags.items()]
+            notations = [
+                parse_flags(kind, source(name)) for kind, name in profile.tcp_flags.items()
+            ]
             both = pl.when(pl.col("protocol") == TCP).then(pl.coalesce(map(pl.lit, notations)))
             flows = flows.with_columns(
-                src_tcp_flags=(both // 256).cast(pl.UInt8), dst_tcp_flags=(both % 256).cast(pl.UInt8)
+                src_tcp_flags=(both // 256).cast(pl.UInt8),
+                dst_tcp_flags=(both % 256).cast(pl.UInt8),
             )
         return flows.with_columns(
             pl.col(total).fill_null(pl.col(f"src_{total}") + pl.col(f"dst_{total}"))
@@ -221,7 +227,9 @@ def _standard_icmp(fields: pl.DataFrame, port_text: pl.Series) -> pl.DataFrame:
     packed = is_icmp & pl.lit(port_text).str.contains("0x", literal=True)
     port = pl.col("src_port")
     fields = fields.with_columns(
-        protocol=pl.when((pl.col("protocol") == ICMP) & over_ipv6).then(ICMP6).otherwise("protocol"),
+        protocol=pl.when((pl.col("protocol") == ICMP) & over_ipv6)
+        .then(ICMP6)
+        .otherwise("protocol"),
         src_port=pl.when(packed).then(port % 256).otherwise(port),
         dst_port=pl.when(packed).then(port // 256).otherwise("dst_port"),
     )

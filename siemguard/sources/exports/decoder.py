@@ -89,7 +89,10 @@ class TextDecoder:
         return pl.concat(batches, how="diagonal")
 
     def snapshot(self) -> Snapshot:
-        return {"line": self._line, "layout": asdict(self._layout) if self._layout.is_zeek_tsv else None}
+        return {
+            "line": self._line,
+            "layout": asdict(self._layout) if self._layout.is_zeek_tsv else None,
+        }
 
     def restore(self, snapshot: Snapshot) -> None:
         self._line = snapshot["line"]

@@ -55,7 +55,9 @@ def _parse_delimited(
         encoding="utf8-lossy",
     ).select(wanted)
     if layout.separator == ";":  # spreadsheets that separate with it write decimal commas
-        cells = cells.select(pl.all().str.replace(r"^([-+]?[\d/: T-]*),(\d+([eE][-+]?\d+|Z)?)$", "$1.$2"))
+        cells = cells.select(
+            pl.all().str.replace(r"^([-+]?[\d/: T-]*),(\d+([eE][-+]?\d+|Z)?)$", "$1.$2")
+        )
     return cells.collect(), verdicts
 
 
@@ -111,7 +113,9 @@ def _parse_json(
         is_object = lines.str.starts_with("{") & lines.str.json_path_match("$").is_not_null()
         verdicts[:] = np.where(is_object, _GOOD, np.where(lines == "", _BLANK, _BAD))
         if is_object.any():
-            cells = pl.read_ndjson(lines.filter(is_object).str.join("\n")[0].encode(), schema=schema)
+            cells = pl.read_ndjson(
+                lines.filter(is_object).str.join("\n")[0].encode(), schema=schema
+            )
         else:
             cells = cells.clear()
     return cells.rename(keys), verdicts

@@ -66,7 +66,9 @@ def times(text: pl.Series, formats: Sequence[str] = ()) -> pl.Series:
             parsed = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
             microseconds = parsed.to_physical()
             # A two-digit year would otherwise be read as the first century.
-            return microseconds.set(~microseconds.is_between(-(10**11), _LATEST_SECOND * 10**6), None)
+            return microseconds.set(
+                ~microseconds.is_between(-(10**11), _LATEST_SECOND * 10**6), None
+            )
 
         return parse
 
