@@ -27,7 +27,7 @@ def row_ids(cells: pl.DataFrame) -> pl.Series:
 
 def _cell_words(cells: pl.Series) -> Array:
     numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
-    words = (numbers.fill_null(np.inf).to_numpy() + 0.0).view(np.uint64)
+    words: Array = (numbers.fill_null(np.inf).to_numpy() + 0.0).view(np.uint64)
     is_text = numbers.is_null() & cells.is_not_null()
     if is_text.any():
         texts = cells.filter(is_text)

@@ -152,7 +152,7 @@ def _read_interface(data: Array, at: int, length: int, section: Record, interfac
     while option + 8 <= end:
         code, size = _half(data, option, big), _half(data, option + 2, big)
         if code == 9:  # if_tsresol
-            power = np.int64(data[option + 4])
+            power = int(np.int64(data[option + 4]))
             interface.units = 1 << min(power & 127, 62) if power & 128 else 10 ** min(power, 18)
         elif code == 14 and option + 12 <= end:  # if_tsoffset
             first, second = _word(data, option + 4, big), _word(data, option + 8, big)

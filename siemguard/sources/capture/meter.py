@@ -5,7 +5,7 @@ when depends only on the packets, never on the hash key or on how the packets we
 """
 
 import secrets
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,6 +30,8 @@ ACTIVE_TIMEOUT = 1800 * _SECOND
 
 _SLOTS = 512  # more seconds than the longest idle timeout
 _STRAYS_FOR_NEW_CLOCK = 16
+
+_Index: TypeAlias = int | np.int64
 
 # Links are indices into the table. Row 0 stays blank, so that 0 can mean none.
 _FLOW = np.dtype(
@@ -152,7 +154,7 @@ def _hash(key: np.uint64, packet: Record) -> np.uint64:
 
 
 @kernel
-def _find(flows: Array, index: int, packet: Record) -> tuple[int, bool]:
+def _find(flows: Array, index: _Index, packet: Record) -> tuple[_Index, bool]:
     sender = (packet.src_high, packet.src_low, packet.src_port)
     receiver = (packet.dst_high, packet.dst_low, packet.dst_port)
     while index:
@@ -196,7 +198,7 @@ def _starts_another(flow: Record, packet: Record) -> bool:
 
 
 @kernel
-def _open(table: _Table, bucket: int, packet: Record) -> int:
+def _open(table: _Table, bucket: _Index, packet: Record) -> int:
     state, flows, buckets, wheel = table.state[0], table.flows, table.buckets, table.wheel
     if state.open == len(flows) - 1:
         second = state.clock + 1
@@ -238,7 +240,7 @@ def _report(table: _Table, flow: Record) -> None:
 
 
 @kernel
-def _finish(table: _Table, index: int) -> None:
+def _finish(table: _Table, index: _Index) -> None:
     state, flows, buckets = table.state[0], table.flows, table.buckets
     flow = flows[index]
     _report(table, flow)
@@ -268,7 +270,7 @@ def _due(state: Record, flow: Record) -> int:
 
 
 @kernel
-def _schedule(table: _Table, index: int) -> None:
+def _schedule(table: _Table, index: _Index) -> None:
     flows, wheel = table.flows, table.wheel
     flow = flows[index]
     if flow.due:

@@ -14,7 +14,7 @@ from siemguard.flows.schema import ADDRESS_WORDS, KNOWN
 
 @dataclass(frozen=True)
 class Profile:
-    """Names are as `column_name` gives them. Expressions are polars SQL; an absent column is null."""
+    """Names are as `column_name` gives them. Expressions are polars SQL; absent means null."""
 
     name: str
     requires: list[str]  # the columns by which the format is recognised
