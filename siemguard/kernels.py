@@ -1,6 +1,6 @@
 """How hot loops are compiled, and the hash that they share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -27,3 +27,17 @@ def mix(state: Any, word: Any) -> Any:
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return value ^ (value >> np.uint64(31))
+
+
+def hash_columns(columns: Sequence[Array]) -> Array:
+    """One hash for each row of some columns of 64-bit words."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        _fold(hashes, np.array(column, np.uint64))
+    return hashes
+
+
+@kernel
+def _fold(hashes: Array, words: Array) -> None:
+    for row in range(len(hashes)):
+        hashes[row] = mix(hashes[row], words[row])

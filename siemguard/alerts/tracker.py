@@ -1,0 +1,219 @@
+"""Risky flows to incidents. The result never depends on how the flows were batched."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from siemguard.alerts.behaviours import NOVELTY, SEVERITIES, Behaviour, directions
+from siemguard.alerts.flow_fields import flow_fields
+from siemguard.alerts.incident import MEMBER, Incident
+from siemguard.alerts.policy import Policy
+from siemguard.alerts.suppressions import touches
+from siemguard.features.clock import DAY
+from siemguard.features.extractor import COLUMN, host_numbers
+from siemguard.flows.addresses import Networks
+from siemguard.kernels import Array, Snapshot, hash_columns
+
+MAX_OPEN = 10_000  # beyond this, each behaviour's further flows share one incident
+_MAX_KEYS = 20 * MAX_OPEN
+
+
+@dataclass
+class Suspects:
+    """Flows of one tick that are risky, or else rare for long."""
+
+    flows: pl.DataFrame
+    keys: Array
+    values: Array
+    risk: Array
+    rarity: Array
+    is_risky: Array
+
+
+class Raised(NamedTuple):
+    """An incident that opened, or whose severity rose, at one of the suspects."""
+
+    incident: Incident
+    row: int
+    level: int
+    tags: list[str]
+
+
+def digest(prefix: str, *parts: object) -> str:
+    return prefix + hashlib.sha256("/".join(map(str, parts)).encode()).hexdigest()[:24]
+
+
+class Tracker:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.open: dict[str, Incident] = {}
+        self.hits: Counter[str] = Counter()  # of suppressions, by reason
+        self.dismissed: set[str] = set()
+        self._by_key: dict[int, str] = {}
+        self._by_subject: dict[tuple[int, int], str] = {}
+        self._novelty_spent = (0, 0)  # the day, and its incidents so far
+
+    def add(self, suspects: Suspects) -> tuple[list[Raised], Array]:
+        """Also returns each suspect's incident id, which is None where it is suppressed."""
+        behaviours = self.policy.behaviours
+        matches = behaviours.match(suspects.values)
+        matches[~suspects.is_risky] = behaviours.novelty
+        members = _members(suspects)
+        keys = self._keys(matches, members)
+        levels, tagged = self._levels(matches, suspects)
+        owners = np.full(len(matches), None, object)
+        raised = []
+        for rows in _groups(keys, levels, np.flatnonzero(~self._muted(matches, suspects))):
+            row = int(rows[0])
+            behaviour = behaviours.all[matches[row]]
+            incident = self._incident(int(keys[row]), behaviour, members[row], suspects, row)
+            owners[rows] = incident.id
+            if behaviour.id == incident.behaviour.id and levels[row] > incident.level:
+                incident.level = int(levels[row])
+                tags = [tag for tag, has in tagged if has[row]]
+                raised += [] if incident.silent else [Raised(incident, row, incident.level, tags)]
+        kept = np.flatnonzero(owners != None)  # noqa: E711
+        numbers = pl.Series(owners[kept].tolist(), dtype=pl.String).rank("dense").to_numpy()
+        for rows in _groups(numbers, np.zeros_like(numbers), np.arange(len(kept))):
+            self.open[owners[kept[rows[0]]]].add(members[kept[rows]])
+        return raised, owners
+
+    def _muted(self, matches: Array, suspects: Suspects) -> Array:
+        muted = np.zeros(len(matches), bool)
+        if self.policy.suppressions:
+            flows = suspects.flows.with_columns(
+                behaviour=self.policy.behaviours.ids.gather(matches)
+            )
+            for suppression in self.policy.suppressions:
+                covered = suppression.covers(flows) & ~muted
+                self.hits[suppression.reason] += int(covered.sum())
+                muted |= covered
+        return muted
+
+    def _keys(self, matches: Array, members: Array) -> Array:
+        keys = np.empty(len(matches), np.uint64)
+        for number in np.flatnonzero(np.bincount(matches)):
+            behaviour, rows = self.policy.behaviours.all[number], matches == number
+            name = int(digest("", behaviour.id, *behaviour.group_by)[:16], 16)
+            parts = [self._key_part(part, members, rows) for part in behaviour.group_by]
+            keys[rows] = hash_columns([np.full(rows.sum(), name, np.uint64), *parts])
+        return keys
+
+    def _key_part(self, part: str, members: Array, rows: Array) -> Array:
+        if part == "day":
+            return np.asarray(members["watermark"][rows] // DAY, np.uint64)
+        if part == "home_network":
+            return self.policy.home.network_numbers(*members["dst"][rows].T).astype(np.uint64)
+        return np.asarray(
+            members[{"src": "client", "dst": "server", "port": "service"}[part]][rows]
+        )
+
+    def _levels(self, matches: Array, suspects: Suspects) -> tuple[Array, list[tuple[str, Array]]]:
+        levels = self.policy.behaviours.levels[matches, directions(suspects.values)]
+        tagged = []
+        for asset in self.policy.assets:
+            has = touches(Networks(asset.networks), suspects.flows, ["src", "dst"])
+            levels = levels + asset.severity * has
+            tagged.append((asset.tag, has))
+        return levels.clip(0, len(SEVERITIES) - 1), tagged
+
+    def _incident(
+        self, key: int, behaviour: Behaviour, member: Array, suspects: Suspects, row: int
+    ) -> Incident:
+        if key in self._by_key:
+            return self.open[self._by_key[key]]
+        src, dst = tuple(member["src"].tolist()), tuple(member["dst"].tolist())
+        subject = (
+            src if "src" in behaviour.group_by else dst if behaviour.group_by == ["dst"] else None
+        )
+        is_novelty = behaviour.id == NOVELTY
+        found = None
+        if behaviour.joins or is_novelty:
+            found = self._by_subject.get(src) or self._by_subject.get(dst)
+        if found and not is_novelty and self.open[found].behaviour.id == NOVELTY:
+            found = None
+        if not found:
+            day = int(member["watermark"] // DAY)
+            silent = is_novelty and not self._spend_novelty(day)
+            is_shared = silent or len(self.open) >= MAX_OPEN
+            own_key = int(digest("", behaviour.id, day, silent)[:16], 16) if is_shared else key
+            if own_key not in self._by_key:
+                opening = flow_fields(suspects.flows.slice(row, 1), suspects.values[row])
+                name = digest("i", own_key, opening["siemguard"]["flow"]["id"])
+                subject = None if is_shared else subject
+                self.open[name] = Incident(name, behaviour, opening, subject, silent=silent)
+                self._by_key[own_key] = name
+                if subject:
+                    self._by_subject.setdefault(subject, name)
+            found = self._by_key[own_key]
+        if len(self._by_key) < _MAX_KEYS:
+            self._by_key[key] = found
+        return self.open[found]
+
+    def _spend_novelty(self, day: int) -> bool:
+        spent = self._novelty_spent[1] if self._novelty_spent[0] == day else 0
+        self._novelty_spent = day, spent + 1
+        return spent < self.policy.novelty_budget
+
+    def close(self, watermark: float = np.inf) -> list[Incident]:
+        """Close the incidents that have been quiet for long enough; by default, all."""
+        closed = [i for i in self.open.values() if watermark - i.last_seen >= i.behaviour.quiet]
+        if closed:
+            for incident in closed:
+                del self.open[incident.id]
+            self._by_key = {key: name for key, name in self._by_key.items() if name in self.open}
+            self._index_subjects()
+        return closed
+
+    def subjects(self) -> list[tuple[int, int]]:
+        """The hosts that an open incident is about, unless an analyst has called it benign."""
+        return [i.subject for i in self.open.values() if i.subject and i.id not in self.dismissed]
+
+    def _index_subjects(self) -> None:
+        self._by_subject = {i.subject: i.id for i in reversed(self.open.values()) if i.subject}
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "open": [incident.snapshot() for incident in self.open.values()],
+            "keys": list(self._by_key.items()),
+            "hits": self.hits,
+            "novelty_spent": self._novelty_spent,
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.open = {saved["id"]: Incident.restore(saved) for saved in snapshot["open"]}
+        self._by_key, self.hits = dict(snapshot["keys"]), Counter(snapshot["hits"])
+        self._novelty_spent = tuple(snapshot["novelty_spent"])
+        self._index_subjects()
+
+
+def _members(suspects: Suspects) -> Array:
+    keys, values = suspects.keys, suspects.values
+    members = np.empty(len(keys), MEMBER)
+    for side, role in (("src", "client"), ("dst", "server")):
+        high, low = keys[f"{side}_high"], keys[f"{side}_low"]
+        members[side][:, 0], members[side][:, 1] = high, low
+        members[role] = host_numbers(high, low)
+    members["service"], members["watermark"] = keys["service"], keys["watermark"]
+    members["start"] = suspects.flows["start"].to_physical().to_numpy() / 1e6
+    members["end"] = members["start"] + suspects.flows["duration"].fill_null(0).to_numpy()
+    members["risk"], members["failed"] = suspects.risk, values[:, COLUMN["failed"]]
+    for name in ("packets", "bytes"):
+        members[name] = suspects.flows[name].to_numpy()
+    return members
+
+
+def _groups(keys: Array, levels: Array, rows: Array) -> Iterator[Array]:
+    """The rows that share a key and a level, in the order of each group's first row."""
+    if not len(rows):
+        return
+    combined = keys[rows] + levels[rows].astype(keys.dtype)
+    order = np.argsort(combined, kind="stable")
+    ordered = combined[order]
+    groups = np.split(rows[order], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+    yield from sorted(groups, key=lambda group: int(group[0]))

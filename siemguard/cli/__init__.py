@@ -1,0 +1,50 @@
+"""The command line. Each command imports what it needs when it runs, so that help is instant."""
+
+import os
+import sys
+
+import typer
+
+from siemguard import __version__
+from siemguard.cli import daemon, files, learning
+from siemguard.errors import SiemguardError
+
+app = typer.Typer(
+    help="Calibrated network intrusion alerts for a SIEM, from packet captures and flow logs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for _commands in (files, learning, daemon):
+    app.add_typer(_commands.app)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"siemguard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version."
+    ),
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Idle threads of these libraries spin, and the arrays here are too small to gain from them.
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    try:
+        app()
+    except SiemguardError as error:
+        sys.exit(f"siemguard: {error}")
+    except OSError as error:
+        sys.exit(
+            f"siemguard: {error.filename}: {error.strerror}"
+            if error.filename
+            else f"siemguard: {error}"
+        )

@@ -1,0 +1,76 @@
+"""Cutting a stream of scored flows into windows, each with an even sample of its flows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from siemguard.kernels import Array, Snapshot
+
+ENOUGH_FLOWS = 500
+_SHORTEST, _LONGEST = 120.0, 3600.0  # seconds; a shorter window would be a single burst
+_SAMPLE = 1000  # thinned by half whenever it grows beyond this
+
+
+@dataclass
+class Window:
+    opened: float = np.nan  # on the input's clock; NaN for a table without times
+    closed: float = np.nan
+    offset: float = 0.0  # of that clock from the flows' own times
+    flows: int = 0
+    alerting: int = 0
+    candidates: int = 0  # flows that could have been sampled
+    stride: int = 1
+    values: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))
+
+    def add(self, values: Array, is_alerting: Array, sampled: Array) -> None:
+        self.flows += len(values)
+        self.alerting += int(is_alerting.sum())
+        rows = np.flatnonzero(sampled)
+        before, self.candidates = self.candidates, self.candidates + len(rows)
+        while self.candidates > _SAMPLE * self.stride:
+            self.stride, self.values = 2 * self.stride, self.values[::2]
+        chosen = values[rows[-before % self.stride :: self.stride]]
+        self.values = np.concatenate([self.values, chosen]) if len(self.values) else chosen
+
+
+class Windows:
+    def __init__(self) -> None:
+        self.closed: list[Window] = []  # until the monitor takes them
+        self._open = Window()
+
+    def add(
+        self, watermarks: Array, offset: float, values: Array, is_alerting: Array, sampled: Array
+    ) -> None:
+        first = 0
+        while first < len(values):
+            window = self._open
+            if not window.flows:
+                window.opened, window.offset = float(watermarks[first]), offset
+            end = first + max(ENOUGH_FLOWS - window.flows, 0)
+            is_timed = np.isfinite(window.opened)
+            if is_timed:
+                limits = window.opened + np.array([_SHORTEST, _LONGEST])
+                earliest, latest = first + np.searchsorted(watermarks[first:], limits)
+                end = min(max(end, earliest), latest)
+            rows = slice(first, end)
+            if end > first:
+                window.add(values[rows], is_alerting[rows], sampled[rows])
+                window.closed = float(watermarks[rows][-1])
+            if end < len(values) or (end == len(values) and not is_timed):
+                self.flush()
+            first = end
+
+    def flush(self) -> None:
+        if self._open.flows:
+            self.closed.append(self._open)
+            self._open = Window()
+
+    def take(self) -> list[Window]:
+        closed, self.closed = self.closed, []
+        return closed
+
+    def snapshot(self) -> Snapshot:
+        return {"windows": [vars(window) for window in [*self.closed, self._open]]}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        *self.closed, self._open = (Window(**saved) for saved in snapshot["windows"])

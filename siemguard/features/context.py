@@ -1,0 +1,211 @@
+"""Host context: what each end of a flow has been doing, in bounded memory."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+import numpy as np
+
+from siemguard.features import history, slots
+from siemguard.features.catalogue import Feature
+from siemguard.features.clock import TICK
+from siemguard.features.flow import FLOW_FEATURES
+from siemguard.features.history import ENTRY, Measure
+from siemguard.kernels import Array, Record, Snapshot, kernel, mix
+
+CAPACITY = 1 << 18  # entries in each scope
+
+
+class Scope(IntEnum):
+    SRC = 0
+    DST = 1
+    PAIR = 2
+    SWEEP = 3
+    SERVICE = 4
+    CHANNEL = 5
+
+
+_SUBJECTS = {
+    Scope.SRC: "from this client",
+    Scope.DST: "to this server",
+    Scope.PAIR: "from this client to this server",
+    Scope.SWEEP: "from this client to this port anywhere",
+    Scope.SERVICE: "to this port of this server",
+    Scope.CHANNEL: "from this client to this port of this server",
+}
+_MEASURES = {
+    "flows_burst": ("flows", "flows in 5 s"),
+    "flows_minute": ("flows", "flows in a minute"),
+    "flows_hour": ("flows", "flows in an hour"),
+    "failed_minute": ("share", "failed share of a minute's flows"),
+    "failed_hour": ("share", "failed share of an hour's flows"),
+    "peers_minute": ("hosts", "other ends of a minute's flows"),
+    "peers_hour": ("hosts", "other ends of an hour's flows"),
+    "local_peers_hour": ("hosts", "home clients, or neighbouring servers, of an hour's flows"),
+    "ports_minute": ("ports", "server ports of a minute's flows"),
+    "ports_hour": ("ports", "server ports of an hour's flows"),
+    "packets_minute": ("packets", "packets in a minute's flows"),
+    "sent_minute": ("bytes", "client bytes in a minute's flows"),
+    "sent_hour": ("bytes", "client bytes in an hour's flows"),
+    "upload_share": ("share", "clients' share of the bytes in an hour's flows"),
+    "concurrent": ("flows", "flows open at once"),
+    "age": ("seconds", "time, up to 6 h, since the first flow"),
+    "flows_vs_usual": ("times", "flows in a minute, over the usual peak,"),
+    "peers_vs_usual": ("times", "other ends in a minute, over the usual peak,"),
+    "ports_vs_usual": ("times", "server ports in a minute, over the usual peak,"),
+    "sent_vs_usual": ("times", "client bytes in an hour, over the usual peak,"),
+    "repeats": ("flows", "flows so far, up to 500,"),
+    "like_sized": ("flows", "run of like-sized flows"),
+    "interval": ("seconds", "typical time between flows"),
+    "jitter": ("share", "variation of the time between flows"),
+    "size_variation": ("share", "variation of the size of flows"),
+}
+_CHOSEN = {
+    Scope.SRC: """flows_minute flows_hour failed_minute failed_hour peers_minute peers_hour
+        ports_minute ports_hour sent_hour age flows_vs_usual peers_vs_usual ports_vs_usual
+        sent_vs_usual""",
+    Scope.DST: """flows_burst flows_minute flows_hour failed_minute failed_hour peers_minute
+        peers_hour local_peers_hour ports_minute ports_hour packets_minute sent_minute upload_share
+        age flows_vs_usual peers_vs_usual""",
+    Scope.PAIR: "flows_minute failed_hour ports_minute ports_hour sent_hour upload_share age",
+    Scope.SWEEP: """flows_burst flows_hour failed_minute failed_hour peers_minute peers_hour
+        local_peers_hour age""",
+    Scope.SERVICE: "flows_minute failed_minute peers_minute peers_hour concurrent",
+    Scope.CHANNEL: """flows_minute flows_hour failed_hour concurrent age repeats like_sized interval
+        jitter size_variation""",
+}
+_PICKS = [(scope, name) for scope, names in _CHOSEN.items() for name in names.split()]
+_CUMULATIVE = ("age", "repeats", "like_sized", "_vs_usual")
+
+CONTEXT_FEATURES = [
+    Feature(
+        f"{scope.name.lower()}_{name}",
+        _MEASURES[name][0],
+        f"{_MEASURES[name][1]} {_SUBJECTS[scope]}",
+        "usual" if name.endswith("_vs_usual") else "",
+        steady=not name.endswith(_CUMULATIVE),
+    )
+    for scope, name in _PICKS
+]
+_PICK_INDEX = np.array([(scope, Measure[name.upper()]) for scope, name in _PICKS], np.uint8)
+
+_FIRST_COLUMN = len(FLOW_FEATURES)
+_FAILED, _PACKETS, _SENT, _BYTES, _DURATION, _FROM_HOME = map(
+    [feature.name for feature in FLOW_FEATURES].index,
+    ("failed", "packets", "src_bytes", "bytes", "duration", "from_home"),
+)
+
+# What the context needs of a flow besides its own features.
+KEY = np.dtype(
+    [
+        *((name, "u8") for name in ("src_high", "src_low", "dst_high", "dst_low")),
+        ("service", "u8"),  # protocol and server port
+        ("time", "f8"),
+        ("watermark", "f8"),
+    ]
+)
+
+
+class Context:
+    def __init__(self, capacity: int = CAPACITY) -> None:
+        self._slots = np.zeros((len(Scope), capacity), np.uint64)
+        self._used = np.zeros((len(Scope), 1), np.int64)
+        self._entries = np.zeros((len(Scope), capacity + 1), ENTRY)  # row 0 stays blank
+        self._measures = np.zeros((len(Scope), len(Measure)), np.float32)
+
+    def observe(self, keys: Array, values: Array) -> None:
+        """Count the flows in order, and fill in the context columns of their features."""
+        _observe(self._slots, self._used, self._entries, self._measures, _PICK_INDEX, keys, values)
+
+    def keep_from_baselines(self, hosts: Iterable[tuple[int, int]]) -> None:
+        """Leave what these hosts did in their last tick out of what is usual for them."""
+        for high, low in hosts:
+            _forget_peaks(self._slots, self._entries, np.uint64(high), np.uint64(low))
+
+    def snapshot(self) -> Snapshot:
+        entries = {s.name: self._entries[s, : self._used[s, 0] + 1] for s in Scope}
+        return {"slots": self._slots, "entries": entries}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._slots[:] = snapshot["slots"]
+        for scope in Scope:
+            entries = snapshot["entries"][scope.name]
+            self._entries[scope, : len(entries)] = entries
+            self._used[scope] = len(entries) - 1
+
+
+@kernel
+def _host_key(high: np.uint64, low: np.uint64) -> np.uint64:
+    return np.uint64(mix(mix(0, high), low))
+
+
+@kernel
+def _entry(table: Array, used: Array, entries: Array, scope: int, key: np.uint64) -> Record:
+    row = slots.find(table[scope], key)
+    if not row:
+        row = slots.claim(table[scope], used[scope], key)
+        entries[scope, row] = entries[scope, 0]
+    return entries[scope, row]
+
+
+@kernel
+def _forget_peaks(table: Array, entries: Array, high: np.uint64, low: np.uint64) -> None:
+    for scope in (Scope.SRC.value, Scope.DST.value):
+        history.forget_peak(entries[scope, slots.find(table[scope], _host_key(high, low))])
+
+
+@kernel
+def _known(value: float) -> float:
+    return float(value) if np.isfinite(value) else 0.0
+
+
+@kernel
+def _observe(
+    table: Array,
+    used: Array,
+    entries: Array,
+    measures: Array,
+    picks: Array,
+    keys: Array,
+    values: Array,
+) -> None:
+    for row in range(len(keys)):
+        key, own = keys[row], values[row]
+        client, server = _host_key(key.src_high, key.src_low), _host_key(key.dst_high, key.dst_low)
+        both = mix(mix(client, 1), server)
+        src = _entry(table, used, entries, Scope.SRC.value, client)
+        dst = _entry(table, used, entries, Scope.DST.value, server)
+        pair = _entry(table, used, entries, Scope.PAIR.value, both)
+        sweep = _entry(table, used, entries, Scope.SWEEP.value, mix(client, key.service))
+        service = _entry(table, used, entries, Scope.SERVICE.value, mix(server, key.service))
+        channel = _entry(table, used, entries, Scope.CHANNEL.value, mix(both, key.service))
+
+        time, watermark, total = key.time, key.watermark, _known(own[_BYTES])
+        sent = float(own[_SENT]) if np.isfinite(own[_SENT]) else total / 2
+        flow = (_known(own[_FAILED]), _known(own[_PACKETS]), sent, total, _known(own[_DURATION]))
+        history.follow_rhythm(channel, time, total, measures[Scope.CHANNEL.value])
+        new_channel = history.elapse(channel, time, watermark)
+        new_pair = history.elapse(pair, time, watermark)
+        new_sweep = history.elapse(sweep, time, watermark)
+        new_service = history.elapse(service, time, watermark)
+        history.elapse(src, time, watermark)
+        history.elapse(dst, time, watermark)
+
+        from_home, nothing = own[_FROM_HOME] > 0, (0.0, 0.0)
+        subnet = np.uint32(key.dst_low >> np.uint64(8) ^ key.dst_high)
+        is_neighbour, sweep.previous_peer = sweep.previous_peer == subnet, subnet
+        history.count(channel, flow, nothing, nothing, False)
+        history.count(pair, flow, nothing, new_channel, False)
+        history.count(sweep, flow, new_channel, nothing, is_neighbour)
+        history.count(service, flow, new_channel, nothing, from_home)
+        history.count(src, flow, new_pair, new_sweep, False)
+        history.count(dst, flow, new_pair, new_service, from_home)
+
+        tick = np.int64(watermark / TICK)
+        history.compare_with_usual(src, tick, measures[Scope.SRC.value])
+        history.compare_with_usual(dst, tick, measures[Scope.DST.value])
+        scope = 0
+        for entry in (src, dst, pair, sweep, service, channel):
+            history.measure(entry, measures[scope])
+            scope += 1  # noqa: SIM113 (numba cannot enumerate records without allocating)
+        for pick in range(len(picks)):
+            own[_FIRST_COLUMN + pick] = measures[picks[pick, 0], picks[pick, 1]]

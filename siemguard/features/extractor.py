@@ -1,0 +1,85 @@
+"""Flows to feature rows, in runs that never cross a tick."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from siemguard.features.clock import TICK, Clock
+from siemguard.features.context import CAPACITY, CONTEXT_FEATURES, KEY, Context
+from siemguard.features.flow import FLOW_FEATURES, PACKET_FEATURES, flow_features
+from siemguard.features.home import Home
+from siemguard.flows.schema import ADDRESS_WORDS, STATISTICS, conform
+from siemguard.kernels import Array, Snapshot, hash_columns
+
+FEATURES = [*FLOW_FEATURES, *CONTEXT_FEATURES]
+COLUMN = {feature.name: column for column, feature in enumerate(FEATURES)}
+CATALOGUE = {feature.name: feature for feature in [*FEATURES, *PACKET_FEATURES]}
+
+
+@dataclass
+class Run:
+    """Consecutive flows of one tick. Their context is filled in by `Extractor.observe`."""
+
+    rows: slice
+    keys: Array
+    values: Array
+
+    @property
+    def tick(self) -> int:
+        return int(self.keys["watermark"][0] / TICK)
+
+
+@dataclass
+class Batch:
+    keys: Array
+    values: Array  # FEATURES, then any packet statistics; NaN where unknown
+
+    def runs(self) -> Iterator[Run]:
+        ticks = (self.keys["watermark"] / TICK).astype(np.int64)
+        edges = np.flatnonzero(np.diff(ticks, prepend=-1, append=-1)).tolist()
+        for first, end in pairwise(edges):
+            yield Run(slice(first, end), self.keys[first:end], self.values[first:end])
+
+
+class Extractor:
+    def __init__(self, home: Home, capacity: int = CAPACITY) -> None:
+        self.home = home
+        self.context = Context(capacity)
+        self.clock = Clock()
+
+    def prepare(self, flows: pl.DataFrame, with_statistics: bool = False) -> Batch:
+        own = flow_features(flows, self.home)
+        width = len(FEATURES) + with_statistics * len(PACKET_FEATURES)
+        values = np.empty((len(flows), width), np.float32)
+        values[:, : own.width] = own.to_numpy()
+        if with_statistics:
+            statistics = conform(flows, STATISTICS).select(pl.col(*STATISTICS).cast(pl.Float32))
+            values[:, len(FEATURES) :] = statistics.to_numpy()
+
+        keys = np.empty(len(flows), KEY)
+        for name in ADDRESS_WORDS:
+            keys[name] = flows[name].to_numpy()
+        protocol, port = (flows[name].fill_null(0).to_numpy() for name in ("protocol", "dst_port"))
+        keys["service"] = protocol.astype(np.uint64) << 16 | port
+        starts = flows["start"].to_physical().to_numpy() / 1e6
+        durations = own["duration"].to_numpy().astype(np.float64)
+        keys["time"], keys["watermark"] = self.clock.advance(starts, durations)
+        return Batch(keys, values)
+
+    def observe(self, run: Run) -> None:
+        self.context.observe(run.keys, run.values)
+
+    def snapshot(self) -> Snapshot:
+        return {"clock": self.clock.snapshot(), "context": self.context.snapshot()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.clock.restore(snapshot["clock"])
+        self.context.restore(snapshot["context"])
+
+
+def host_numbers(high: Array, low: Array) -> Array:
+    """One word for each address, to count and look up hosts by."""
+    return hash_columns([high, low])

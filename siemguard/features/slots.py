@@ -1,0 +1,48 @@
+"""Finding a key's row in a table of fixed size, at a fixed cost whatever the keys are.
+
+A key belongs to one set of eight slots. A key that comes again moves to the front of its set,
+and a new one enters at the middle, so a flood of one-time keys cannot push out the regulars.
+"""
+
+import numpy as np
+
+from siemguard.kernels import Array, kernel
+
+WAYS = 8
+_ROW_BITS = np.uint64(0xFFFFF)  # a slot holds its row here, and the key's upper bits above
+
+
+@kernel
+def find(slots: Array, key: np.uint64) -> int:
+    """The key's row, or 0."""
+    first = np.int64(key & np.uint64(len(slots) // WAYS - 1)) * WAYS
+    for at in range(first, first + WAYS):
+        slot = slots[at]
+        if not slot:
+            break
+        if (slot ^ key) <= _ROW_BITS:
+            _promote(slots, first, at, slot)
+            return int(np.int64(slot & _ROW_BITS))
+    return 0
+
+
+@kernel
+def claim(slots: Array, used: Array, key: np.uint64) -> int:
+    """A row for a new key: a fresh one, or that of the key that it evicts."""
+    first = np.int64(key & np.uint64(len(slots) // WAYS - 1)) * WAYS
+    at = first
+    while at < first + WAYS - 1 and slots[at]:
+        at += 1
+    row = slots[at] & _ROW_BITS
+    if not row:
+        used[0] += 1
+        row = np.uint64(used[0])
+    _promote(slots, min(at, first + WAYS // 2), at, key & ~_ROW_BITS | row)
+    return int(np.int64(row))
+
+
+@kernel
+def _promote(slots: Array, to: int, at: int, slot: np.uint64) -> None:
+    for place in range(at, to, -1):
+        slots[place] = slots[place - 1]
+    slots[to] = slot

@@ -1,0 +1,94 @@
+"""The starter model, trained on simulated sites alone. `python -m siemguard.lab.starter`."""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from ipaddress import ip_network
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from siemguard.features.extractor import FEATURES, Extractor
+from siemguard.features.home import Home
+from siemguard.flows.labels import BENIGN
+from siemguard.kernels import Array
+from siemguard.lab.traffic.exporters import as_some_exporter
+from siemguard.lab.traffic.scenarios import random_site
+from siemguard.model import bundle
+from siemguard.model.dataset import Split, labelled_values
+from siemguard.model.examples import Examples
+from siemguard.model.model import Model
+from siemguard.model.training import train
+
+THRESHOLD = 0.9
+_SITES, _MINED_SITES, _HELD_OUT_SITES = 2400, 2400, 300
+_STEPS = 60_000
+_PER_ACTIVITY, _LEAST_PER_ATTACK, _MINED_PER_ACTIVITY = 40, 15, 12
+_ELSEWHERE = Home([ip_network("203.0.113.0/24")])
+
+
+def site_examples(seed: int, miner: Model | None = None) -> Examples:
+    """A like number of flows from every activity, however many it has, with its start well covered.
+
+    Given a model, also take the benign flows that it finds most risky.
+    """
+    site = random_site(seed)
+    flows = as_some_exporter(site)
+    home = _ELSEWHERE if site.chance(0.06) else Home()  # as where home_networks is not set
+    values = labelled_values(Extractor(home, 1 << 16), flows, with_statistics=False)
+    labels = flows["label"].to_numpy()
+    risk = miner.risk(values) if miner else None
+    known = flows.with_row_index().filter(pl.col("label").is_not_null())
+    chosen: list[Array] = [np.empty(0, int)]
+    for members in known.group_by("activity", maintain_order=True).agg("index")["index"]:
+        rows = members.to_numpy()
+        is_attack = labels[rows[0]] != BENIGN
+        count = max(min(len(rows), _PER_ACTIVITY), _LEAST_PER_ATTACK * is_attack)
+        if risk is None or is_attack:
+            places = np.append(
+                site.between(1, len(rows) + 1, count // 2) - 1,
+                site.rng.uniform(0, len(rows), count - count // 2),
+            )
+            chosen.append(rows[places.astype(int)])
+        else:
+            riskiest = rows[np.argsort(-risk[rows])[: 4 * _MINED_PER_ACTIVITY]]
+            chosen.append(
+                site.rng.permutation(riskiest[risk[riskiest] > 0.02])[:_MINED_PER_ACTIVITY]
+            )
+            chosen.append(site.rng.choice(rows, count // 2))
+    rows = np.concatenate(chosen)
+    return Examples.of(values[rows], labels[rows])
+
+
+def _from_sites(seeds: range, miner: Model | None) -> Examples:
+    return Examples.join([site_examples(seed, miner) for seed in seeds])
+
+
+def _gather(
+    pool: ProcessPoolExecutor, first: int, count: int, miner: Model | None = None
+) -> Examples:
+    shares = [
+        range(start, min(start + 100, first + count)) for start in range(first, first + count, 100)
+    ]
+    return Examples.join(list(pool.map(_from_sites, shares, [miner] * len(shares))))
+
+
+def build(seed: int = 0) -> Model:
+    first = seed * 1_000_000
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        calibration = _gather(pool, first + 200_000, _HELD_OUT_SITES)
+        test = _gather(pool, first + 300_000, _HELD_OUT_SITES)
+        columns: dict[str, list[str]] = {feature.name: [] for feature in FEATURES}
+        split = Split("flows", columns, _gather(pool, first, _SITES), calibration, test, False)
+        draft = train(split, seed, scope="generic", steps=_STEPS // 5)
+        mined = _gather(pool, first + 100_000, _MINED_SITES, draft)
+    split = replace(split, training=Examples.join([split.training, mined]))
+    return replace(train(split, seed, scope="generic", steps=_STEPS), threshold=THRESHOLD)
+
+
+if __name__ == "__main__":
+    starter = build()
+    bundle.save(starter, Path(sys.argv[1]) if sys.argv[1:] else bundle.STARTER)
+    print(starter.version, starter.lineage)

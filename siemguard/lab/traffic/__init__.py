@@ -1,0 +1,1 @@
+"""A seeded traffic simulator. It writes flows and files, and never sends a packet."""

@@ -1,0 +1,376 @@
+"""Attacks, each at widely varied rates. They exist only as rows and files."""
+
+import numpy as np
+
+from siemguard.flows.schema import ACK, FIN, ICMP, PSH, RST, SYN, URG
+from siemguard.lab.traffic.shapes import attempt, datagrams, half_open, pings, session, sometimes
+from siemguard.lab.traffic.site import HOUR, Shape, Site
+
+_SCANNED = (21, 22, 23, 23, 25, 80, 80, 135, 139, 443, 445, 445, 1433, 2323, 3389, 5555, 8080)
+
+
+def _insider(site: Site) -> int:
+    return int(site.pick(site.client(), site.newcomer()))
+
+
+def _ends(site: Site) -> tuple[int, int]:
+    """An attacker and a victim, at least one of them at home."""
+    victim = site.pick(site.server(), site.client(), site.newcomer())
+    inside = _insider(site)
+    return site.pick(
+        (inside, victim), (inside, victim), (inside, site.outside()), (site.outside(), victim)
+    )  # type: ignore[no-any-return]
+
+
+def _probes(site: Site, count: int, answering: float, is_udp: bool) -> Shape:
+    if is_udp:
+        size = np.where(
+            site.rng.random(count) < site.pick(0, 0.1), site.between(40, 120, count), 28
+        )
+        tries = site.pick(1, 1, 2, 4)
+        return datagrams(
+            size,
+            90 * (site.rng.random(count) < answering / 4),
+            tries,
+            tries * site.between(0.1, 10),
+        )
+    flags = site.pick(*[SYN] * 8, ACK, ACK, FIN, 0, FIN | PSH | URG)
+    closed = attempt(site, count, site.pick(0, 0, 0.1, 0.5, 1, 1), site.pick(1, 1, 1, 2, 3), flags)
+    connected = session(site, site.pick(0, 0, 30), site.pick(0, 40), site.between(0.002, 3), 0)
+    return sometimes(
+        site, count, answering * (flags == SYN), site.pick(half_open(site), connected), closed
+    )
+
+
+def port_scan(site: Site) -> None:
+    src, dst = _ends(site)
+    ports = np.arange(1, 1 + site.number(25, 2000))
+    if site.chance(0.7):
+        ports = np.where(
+            site.rng.random(len(ports)) < 0.7, site.rng.integers(1025, 65536, len(ports)), ports
+        )
+    if site.chance(0.7):
+        ports = site.rng.permutation(ports)
+    hosts = site.pick(1, 1, 1, 2, 4, 8)
+    ports = np.repeat(ports, hosts * site.pick(1, 1, 2))[:3000]
+    times = site.paced(
+        len(ports), site.between(2e-4, site.pick(0.1, 0.1, 40)), site.pick(0.1, None)
+    )
+    shape = _probes(site, len(ports), site.between(0.001, 0.08), site.chance(0.25))
+    site.add(times, src, dst + np.arange(len(ports)) % hosts, ports, shape, "port-scan", 20 * hosts)
+
+
+def host_scan(site: Site) -> None:
+    """A subnet in order or shuffled, or random addresses as worms choose them."""
+    src, first = _ends(site)
+    is_random, is_ping = site.chance(0.3), site.chance(0.25)
+    count = site.number(60 if is_random else 14, 2000)
+    hosts = (first & ~255) + np.sort(site.rng.choice(max(count, 254), count, replace=False))
+    hosts = site.rng.permutation(hosts) if site.chance(0.5) else hosts
+    if is_random:
+        src, hosts = _insider(site), site.outside(count)
+    hosts = np.repeat(hosts, repeats := site.pick(1, 1, 2, 3))
+    answering = site.between(0.002, 0.1 if is_random else 0.5)
+    ports = site.rng.choice(
+        [site.pick(*_SCANNED, site.high_port()) for _ in range(site.pick(1, 1, 1, 3))], len(hosts)
+    )
+    shape = _probes(site, len(hosts), answering, site.chance(0.2))
+    if is_ping:
+        size = site.pick(28, 28, 40, 60, 84)
+        answered = site.rng.random(len(hosts)) < (
+            site.rng.uniform(0, 0.8) if size == 28 else answering
+        )
+        shape, ports = (
+            pings(size, answered, np.where(answered, 1, site.pick(1, 2)), site.between(0.05, 1)),
+            ports * 0,
+        )
+    times = site.paced(
+        len(hosts), site.between(5e-4, site.pick(0.3, 0.3, 20)), site.pick(0.1, None)
+    )
+    onset = 50 if is_random else 10 if is_ping else 15
+    site.add(times, src, hosts, ports, shape, "host-scan", onset * repeats)
+
+
+def protocol_scan(site: Site) -> None:
+    protocols = site.rng.permutation(np.setdiff1d(np.arange(256), [1, 6, 17, 58]))
+    shape = datagrams(20, 0, site.pick(1, 2), 1, protocols)
+    site.add(
+        site.paced(len(protocols), site.between(1e-3, 2)),
+        *_ends(site),
+        0,
+        shape,
+        "protocol-scan",
+        12,
+    )
+
+
+def mass_mailing(site: Site) -> None:
+    count = site.number(80, 2000)
+    servers = site.favourites(site.outside(count * 2), count, site.between(0.15, 0.6))
+    mails = session(
+        site,
+        site.around(1500, 0.3, count),
+        site.around(400, 0.3, count),
+        site.around(3, 1, count),
+        6,
+    )
+    shape = sometimes(
+        site, count, site.rng.uniform(0.6, 1), attempt(site, count, 0.1, site.pick(1, 2, 3)), mails
+    )
+    site.add(
+        site.paced(count, site.between(0.05, 8)),
+        _insider(site),
+        servers,
+        25,
+        shape,
+        "mail-burst",
+        35,
+    )
+
+
+def internet_probes(site: Site) -> None:
+    """The steady knocking that every public address gets."""
+    interval = site.between(2, 60)
+    count = int(min(site.seconds / interval + 1, 4000))
+    sources = site.favourites(site.outside(count * 2), count, site.between(0.2, 0.7))
+    ports = np.where(
+        site.rng.random(count) < 0.5,
+        site.rng.choice(_SCANNED, count),
+        site.rng.integers(1, 65536, count),
+    )
+    closed = attempt(site, count, site.pick(0, 1), site.pick(1, 1, 2, 4))
+    shape = sometimes(site, count, 0.12, datagrams(site.between(30, 450, count)), closed)
+    targets = site.rng.choice(site.clients[: site.number(1, 30)], count)
+    site.add(
+        site.paced(count, interval),
+        sources,
+        targets,
+        ports,
+        shape,
+        "internet-probes",
+        40 * len(set(targets)),
+    )
+
+
+def flood(site: Site) -> None:
+    """Many flows, from one address, a botnet or forged addresses."""
+    count, (src, victim) = site.number(400, 5000), _ends(site)
+    sources = site.pick(
+        src, site.outside(count), site.rng.choice(site.outside(site.number(30, 500)), count)
+    )
+    kind = site.pick("syn", "syn", "syn", "other", "udp", "udp", "ping", "http")
+    port = site.pick(80, 443, 53, 22, site.high_port())
+    shape = attempt(
+        site, count, site.pick(0, 0, 1), 1, SYN if kind == "syn" else site.pick(ACK, RST, FIN, 0)
+    )
+    if kind == "syn":
+        shape = sometimes(site, count, site.pick(0, 0, 0.3, 1), half_open(site), shape)
+    if kind == "udp":
+        packets = site.pick(1, 1, site.number(2, 300))
+        shape = datagrams(site.between(28, 1500), 0, packets, site.between(0.1, 30))
+        port = site.pick(port, port, site.rng.integers(1, 65536, count))
+    if kind == "ping":
+        shape, port, sources = (
+            pings(site.between(28, 1500), site.pick(0, 1), site.number(1, 300), 0.01),
+            0,
+            site.outside(count),
+        )
+    if kind == "http":
+        sizes = (
+            site.around(site.between(60, 500), 0.1, count),
+            site.between(200, 2e4) * site.chance(0.8),
+        )
+        shape, port, sources = (
+            session(site, *sizes, site.around(site.between(0.005, 2), 0.7, count), 1),
+            site.pick(80, 443),
+            src,
+        )
+    times = site.paced(count, site.between(1e-5, 0.03))
+    site.add(times, sources, victim, port, shape, "flood", 500 if kind == "http" else 150)
+
+
+def packet_flood(site: Site) -> None:
+    """One flow of very many packets, none of them answered."""
+    protocol, packets = site.pick(17, 17, ICMP, ICMP), site.between(3000, 3e6)
+    shape = datagrams(
+        site.between(28, 1500), 0, packets, packets / site.between(1500, 3e5), protocol
+    )
+    port = site.pick(0, 3) if protocol == ICMP else site.pick(53, 80, 123, site.high_port())
+    src_port = site.pick(8, 3) if protocol == ICMP else None
+    site.add(site.paced(1, 1), *_ends(site), port, shape, "flood", src_port=src_port)
+
+
+def reflection(site: Site) -> None:
+    count, port = site.number(50, 4000), site.pick(53, 53, 123, 161, 389, 19, 1900, 11211, 3702)
+    reflectors = site.rng.choice(site.outside(int(count * site.between(0.4, 5))), count)
+    is_large = count < 400 or site.chance(0.6)
+    size = site.around(
+        site.between(450, 1400) if is_large else site.between(50, 400), 0.3, count
+    ).clip(40, 1500)
+    packets = 1 + site.around(site.between(1, 100), 1, count) * (is_large or site.chance(0.3))
+    shape = datagrams(size, 0, packets, packets * site.between(0.005, 0.5))
+    if not is_large and site.chance(0.3):
+        shape, port = attempt(site, count, 0, site.pick(1, 3), SYN | ACK), site.pick(80, 443)
+    ports = site.rng.choice(site.rng.integers(1, 65536, site.pick(1, 3, count)), count)
+    times = site.paced(count, site.between(1e-5, 0.6 if is_large else 0.03))
+    victim = site.pick(site.server(), site.newcomer())
+    site.add(times, reflectors, victim, ports, shape, "reflection", 25 if is_large else 100, port)
+
+
+def brute_force(site: Site) -> None:
+    port = site.pick(22, 22, 22, 21, 21, 23, 3389, 445, 3306, 5900, 110, site.high_port())
+    is_ssh = port == 22 or port > 6000
+    count, spread = site.number(10 if port < 6000 else 40, 600), site.between(0.005, 0.12)
+    middle = site.between(1000, 3500) if is_ssh else site.between(40, 2000)
+    sent, received = (site.around(middle * site.between(0.7, 1.5), spread, count) for _ in range(2))
+    duration = site.around(site.between(1 if is_ssh else 0.7, 15), site.between(0.02, 0.5), count)
+    shape = session(
+        site, sent, received, duration, site.number(5, 22) if is_ssh else site.number(3, 12)
+    )
+    workers = site.pick(1, 1, 1, 4, 16)
+    interval = site.pick(
+        duration.mean() * 1.1, duration.mean() * 1.1, site.between(1, 60 if port < 6000 else 10)
+    )
+    rounds = site.paced(count // workers + 1, interval, site.between(0.02, 0.6))
+    times = np.repeat(rounds, workers)[:count] + site.rng.exponential(0.02, count)
+    site.add(times, *_ends(site), port, shape, "brute-force", 7 if port < 6000 else 25)
+
+
+def slow_dos(site: Site) -> None:
+    count, duration = site.number(80, 1500), site.between(40, 900)
+    turns = max(duration / site.between(5, 30), 2)
+    sent = site.around(site.between(150, 400) + 12 * turns, 0.03, count)
+    shape = session(
+        site,
+        sent,
+        site.pick(0, 0, 0, 400),
+        site.around(duration, site.between(0.002, 0.2), count),
+        turns,
+        site.pick(0, 0, FIN),
+    )
+    times = site.paced(count, site.between(2e-4, duration / 150))
+    site.add(times, *_ends(site), site.pick(80, 80, 443, 8080), shape, "slow-dos", 50)
+
+
+def beacon_calls(site: Site, count: int) -> Shape:
+    spread = site.between(0.001, 0.1)
+    sent, received = (site.around(site.between(30, 5000), spread, count) for _ in range(2))
+    received = received * np.where(site.rng.random(count) < site.pick(0, 0.03), 20, 1)  # a task
+    return session(
+        site, sent, received, site.around(site.between(0.02, 4), 0.3, count), site.number(1, 8)
+    )
+
+
+def beacon(site: Site) -> None:
+    """Short, like-sized calls on a timer, for hours, to a host that no one else uses."""
+    interval = site.between(10, 1000)
+    onset = max(int(2.5 * HOUR / interval), 30)
+    count = int(min(site.seconds / interval + 1, onset * site.between(1.5, 6)))
+    shape = beacon_calls(site, count)
+    ends = (site.outside(), site.server()) if site.chance(0.2) else (_insider(site), site.outside())
+    times = site.paced(
+        count, interval, site.pick(site.between(0.002, 0.1), site.rng.uniform(0.1, 0.35))
+    )
+    site.add(times, *ends, site.pick(80, 443, 443, 8080, site.high_port()), shape, "beacon", onset)
+
+
+def fast_beacon(site: Site) -> None:
+    """Every few seconds, from a host that does little else."""
+    count, host = site.number(80, 1000), site.newcomer()
+    sent, received = (
+        site.around(site.between(200, 6000), site.between(0.002, 0.08), count) for _ in range(2)
+    )
+    shape = session(
+        site, sent, received, site.around(site.between(0.03, 0.6), 0.2, count), site.number(1, 10)
+    )
+    times = site.paced(count, site.between(0.8, 3.5), site.between(0.005, 0.25))
+    site.add(
+        times, host, site.outside(), site.pick(80, 443, 443, site.high_port()), shape, "beacon", 60
+    )
+
+
+def retries(site: Site) -> None:
+    interval = site.between(0.5, 120)
+    onset = int(np.clip(1.4 * HOUR / interval, 80, 450))
+    count = int(onset * site.between(1.5, 8))
+    shape = attempt(site, count, site.pick(0, 0, 1), site.pick(1, 2, 3))
+    shape = sometimes(
+        site, count, site.pick(0, 0, 0.05, 0.3), session(site, 80, 300, site.between(1, 40)), shape
+    )
+    host, port = (
+        _insider(site),
+        site.pick(site.high_port(), site.high_port(), 6667, site.number(1, 1000), 443),
+    )
+    for server in site.outside(site.pick(1, 1, 2)):
+        times = site.paced(
+            count, interval if port != 443 else min(interval, 20), site.between(0.01, 0.9)
+        )
+        site.add(times, host, server, port, shape, "retries", onset)
+
+
+def dns_tunnel(site: Site) -> None:
+    """Long names, in one long flow or in a flow for each query."""
+    size, reply = site.between(98, 300), site.between(110, 900)
+    count, packets, onset = site.number(1, 4), site.between(60, 2e4), 0
+    if site.chance(0.4):
+        count, packets, onset, size = site.number(100, 3000), 1, 60, max(size, 125)
+    duration = min(packets / site.between(0.5, 50), 1800) if packets > 1 else 0.05
+    shape = datagrams(
+        site.around(size, 0.05 if packets > 1 else 0.15, count),
+        site.around(reply, 0.2, count),
+        packets,
+        duration,
+    )
+    times = site.paced(count, duration + site.between(0.01, 3))
+    site.add(
+        times,
+        _insider(site),
+        site.pick(site.resolver, site.outside(), site.newcomer()),
+        53,
+        shape,
+        "dns-tunnel",
+        onset,
+    )
+
+
+def generated_domains(site: Site) -> None:
+    """Thousands of made-up names of one length, none of which exists."""
+    count = site.number(600, 5000)
+    sizes = (
+        site.around(site.between(*limits), site.between(0.001, 0.04), count)
+        for limits in ((56, 80), (70, 160))
+    )
+    times = site.paced(count, site.between(0.02, 1), site.pick(0.5, None))
+    site.add(times, _insider(site), site.resolver, 53, datagrams(*sizes), "dns-burst", 400)
+
+
+def icmp_tunnel(site: Site) -> None:
+    count, packets = site.number(1, 4), site.between(60, 3e4)
+    duration = min(packets / site.between(0.1, 100), 1800)
+    shape = datagrams(site.between(130, 1400), site.between(100, 1400), packets, duration, ICMP)
+    site.add(
+        site.paced(count, duration + 70),
+        _insider(site),
+        site.pick(site.outside(), site.newcomer()),
+        0,
+        shape,
+        "icmp-tunnel",
+    )
+
+
+def exfiltration(site: Site) -> None:
+    count, total = site.number(1, 60), site.between(1e9, 3e10)
+    size = site.around(total / count, 0.2, count)
+    duration = (size / site.between(1e6, 5e7)).clip(0, 1800)
+    times = site.paced(count, min(duration.mean(), HOUR / count))
+    port = site.pick(443, 443, 22, 21, site.high_port())
+    onset = int(count * 8e8 / total)
+    site.add(
+        times,
+        _insider(site),
+        site.outside(),
+        port,
+        session(site, size, 5000, duration),
+        "exfiltration",
+        onset,
+    )

@@ -1,0 +1,125 @@
+"""A model on disk: a directory of JSON, safetensors and Parquet, checked against its hashes."""
+
+import hashlib
+import io
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import safetensors.numpy
+import torch
+
+from siemguard.errors import SiemguardError
+from siemguard.features.catalogue import FEATURE_SET
+from siemguard.kernels import Array
+from siemguard.model.calibration import Calibrator
+from siemguard.model.encoding import Encoder
+from siemguard.model.examples import Examples
+from siemguard.model.model import WEIGHTS, Model, content_version
+from siemguard.model.network import Layers
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+STARTER = Path(__file__).parent / "starter"
+
+# Samples: rows that updates train on, rows that they calibrate on, rows that only the gate sees,
+# and stretches of consecutive rows that drift is measured against.
+REPLAY, HELD_OUT, ANCHOR, REFERENCE = (
+    f"{name}.parquet" for name in ("replay", "held_out", "anchor", "reference")
+)
+
+
+def pack(examples: Examples, names: Sequence[str]) -> bytes:
+    buffer = io.BytesIO()
+    examples.to_frame(names).write_parquet(buffer, compression_level=10, statistics=False)
+    return buffer.getvalue()
+
+
+def sample(model: Model, name: str) -> Examples:
+    return Examples.from_frame(pl.read_parquet(model.samples[name]))
+
+
+def check_target(directory: Path) -> None:
+    """Only an empty directory or another bundle may be replaced."""
+    ours = {MANIFEST, WEIGHTS, REPLAY, HELD_OUT, ANCHOR, REFERENCE}
+    if directory.exists() and not (
+        directory.is_dir() and {path.name for path in directory.iterdir()} <= ours
+    ):
+        raise SiemguardError(f"{directory}: it exists and holds something other than a model")
+
+
+def save(model: Model, directory: Path) -> None:
+    check_target(directory)
+    directory = directory.resolve()
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    header = {"format": FORMAT, "feature_set": FEATURE_SET, "version": model.version}
+    manifest = json.dumps(header | model.description, indent=1).encode()
+    with tempfile.TemporaryDirectory(prefix=".siemguard-", dir=directory.parent) as scratch:
+        whole = Path(scratch, "new")
+        whole.mkdir()
+        for name, data in {**model.files, MANIFEST: manifest}.items():
+            with (whole / name).open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        if directory.exists():
+            directory.rename(Path(scratch, "old"))
+        whole.rename(directory)
+
+
+def load(directory: Path | None = None) -> Model:
+    directory = directory or STARTER
+    description = _read_manifest(directory / MANIFEST)
+    files = {}
+    for name, digest in description["sha256"].items():
+        files[name] = _read(directory / Path(name).name)
+        if hashlib.sha256(files[name]).hexdigest() != digest:
+            raise SiemguardError(f"{directory / name}: damaged; it does not match its checksum")
+    tensors = safetensors.numpy.load(files.pop(WEIGHTS))
+    return Model(
+        description["kind"],
+        description["columns"],
+        Encoder(**{name: tensors[f"encoder.{name}"] for name in Encoder.__annotations__}),
+        _pairs(tensors, "base"),
+        Calibrator(**description["calibrator"]),
+        description["threshold"],
+        _pairs(tensors, "adapter"),
+        description["lineage"],
+        files,
+    )
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SiemguardError(f"{path}: {error.strerror}; this is not a whole model") from error
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    try:
+        description: dict[str, Any] = json.loads(_read(path))
+        if description["format"] > FORMAT:
+            raise SiemguardError(f"{path}: a newer siemguard wrote this model; upgrade to use it")
+        _, feature_set, version = map(description.pop, ("format", "feature_set", "version"))
+        if version != content_version(description):
+            raise SiemguardError(f"{path}: damaged or edited; it does not match its version")
+    except (ValueError, KeyError, TypeError) as error:
+        raise SiemguardError(f"{path}: damaged; it is not a model's manifest") from error
+    if description["kind"] == "flows" and feature_set != FEATURE_SET:
+        raise SiemguardError(
+            f"{path}: the model reads feature set {feature_set}, not {FEATURE_SET}"
+        )
+    return description
+
+
+def _pairs(tensors: dict[str, Array], part: str) -> Layers:
+    count = sum(name.startswith(part) for name in tensors) // 2
+    return [
+        (torch.tensor(tensors[f"{part}.{layer}.0"]), torch.tensor(tensors[f"{part}.{layer}.1"]))
+        for layer in range(count)
+    ]

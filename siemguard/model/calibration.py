@@ -1,0 +1,56 @@
+"""From the network's output to a risk that can be read as a probability."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from siemguard.kernels import Array
+
+Method: TypeAlias = Literal["platt", "isotonic"]
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    scope: Literal["generic", "site"] = "generic"  # site: fitted on held-out flows of this site
+    slope: float = 1.0
+    intercept: float = 0.0
+    steps: list[list[float]] = field(default_factory=list)  # isotonic: outputs, and their risks
+
+    def __call__(self, logits: Array) -> Array:
+        if self.steps:
+            return np.asarray(np.interp(logits, self.steps[0], self.steps[1]))
+        scaled = self.slope * logits.astype(np.float64) + self.intercept
+        return np.asarray(1 / (1 + np.exp(-scaled.clip(-50, 50))))
+
+
+def fit_calibrator(
+    logits: Array,
+    is_attack: Array,
+    scope: Literal["generic", "site"],
+    method: Method = "platt",
+    weights: Array | None = None,
+) -> Calibrator:
+    """One class alone says nothing about probabilities, and leaves the output as it is."""
+    from sklearn.isotonic import IsotonicRegression
+    from sklearn.linear_model import LogisticRegression
+
+    attacks, benign = int(is_attack.sum()), int((~is_attack).sum())
+    if not (attacks and benign):
+        return Calibrator()
+    logits = logits.astype(np.float64)
+    weights = np.ones(len(logits)) if weights is None else weights / weights.mean()
+    if method == "isotonic":
+        fitted = IsotonicRegression().fit(logits, is_attack, weights)
+        return Calibrator(
+            scope, steps=[fitted.X_thresholds_.tolist(), fitted.y_thresholds_.tolist()]
+        )
+    # Platt's softened targets keep the slope finite where the classes do not overlap.
+    target = np.where(is_attack, (attacks + 1) / (attacks + 2), 1 / (benign + 2))
+    fitted = LogisticRegression(C=1e4).fit(
+        np.tile(logits, 2)[:, None],
+        np.repeat([1, 0], len(logits)),
+        np.concatenate([weights * target, weights * (1 - target)]),
+    )
+    slope, intercept = float(fitted.coef_[0, 0]), float(fitted.intercept_[0])
+    return Calibrator(scope, slope, intercept) if slope > 0 else Calibrator()

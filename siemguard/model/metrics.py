@@ -1,0 +1,32 @@
+"""How good risks are, always as attack against benign."""
+
+import numpy as np
+
+from siemguard.kernels import Array
+
+_CALIBRATION_BINS = 15
+
+
+def macro_f1(is_attack: Array, risk: Array, weights: Array | None = None) -> float:
+    cells = np.bincount(2 * is_attack + (risk >= 0.5), weights, minlength=4)
+    errors = cells[1] + cells[2]
+    scores = [2 * right / (2 * right + errors) for right in cells[[0, 3]] if right + errors]
+    return float(np.mean(scores))
+
+
+def calibration_error(is_attack: Array, risk: Array, weights: Array | None = None) -> float:
+    """The expected gap between risk and the share of attacks, over bins of equal width."""
+    weights = np.ones(len(risk)) if weights is None else weights
+    bins = np.minimum(risk * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, weights * (risk - is_attack))).sum() / weights.sum())
+
+
+def quality(is_attack: Array, risk: Array) -> dict[str, float | None]:
+    from sklearn.metrics import average_precision_score
+
+    has_both = is_attack.any() and not is_attack.all()
+    return {
+        "pr_auc": float(average_precision_score(is_attack, risk)) if has_both else None,
+        "macro_f1": macro_f1(is_attack, risk) if has_both else None,
+        "calibration_error": calibration_error(is_attack, risk),
+    }

@@ -1,0 +1,137 @@
+"""A model in memory: feature values in, calibrated risk and its reasons out."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import safetensors.numpy
+import torch
+
+from siemguard.features.catalogue import Feature
+from siemguard.features.extractor import CATALOGUE, FEATURES
+from siemguard.kernels import Array
+from siemguard.model import network
+from siemguard.model.calibration import Calibrator
+from siemguard.model.encoding import Encoder
+
+Kind: TypeAlias = Literal["flows", "table"]
+
+WEIGHTS = "weights.safetensors"
+_ROWS_AT_ONCE = 1024  # stays in the CPU's cache
+_PATH_STEPS = 24
+_REASONS = 5
+
+
+class Reason(NamedTuple):
+    feature: str
+    value: float | str | None
+    typical: float | str | None
+    unit: str
+    contribution: float  # to the network's output, in log-odds
+
+
+@dataclass(frozen=True)
+class Model:
+    kind: Kind
+    columns: dict[str, list[str]]  # feature -> its categories, if it has any
+    encoder: Encoder
+    base: network.Layers
+    calibrator: Calibrator
+    threshold: float = 0.5
+    adapter: network.Adapter = field(default_factory=list)
+    lineage: dict[str, Any] = field(default_factory=dict)
+    samples: dict[str, bytes] = field(default_factory=dict)  # Parquet files, by name
+
+    @cached_property
+    def layers(self) -> network.Layers:
+        return network.merged(self.base, self.adapter)
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return self.describe(self.kind, self.columns)
+
+    @staticmethod
+    def describe(kind: Kind, names: Iterable[str]) -> list[Feature]:
+        return [CATALOGUE[name] if kind == "flows" else Feature(name) for name in names]
+
+    @property
+    def reads_statistics(self) -> bool:
+        return self.kind == "table" or len(self.columns) > len(FEATURES)
+
+    def inputs(self, values: Array) -> torch.Tensor:
+        return torch.from_numpy(self.encoder(values))
+
+    def logits(self, values: Array) -> Array:
+        outputs = np.empty(len(values), np.float32)
+        with torch.inference_mode():
+            for first in range(0, len(values), _ROWS_AT_ONCE):
+                rows = slice(first, first + _ROWS_AT_ONCE)
+                outputs[rows] = network.logits(self.layers, self.inputs(values[rows])).numpy()
+        return outputs
+
+    def risk(self, values: Array) -> Array:
+        return self.calibrator(self.logits(values))
+
+    def explain(self, values: Array) -> list[list[Reason]]:
+        """Integrated gradients (Sundararajan et al. 2017), from a typical benign row to each."""
+        typical = self.encoder.typical
+        start = self.inputs(typical[None])
+        change = self.inputs(values) - start
+        steps = (torch.arange(_PATH_STEPS)[:, None, None] + 0.5) / _PATH_STEPS
+        path = (start + steps * change).requires_grad_()
+        (slopes,) = torch.autograd.grad(network.logits(self.layers, path.flatten(0, 1)).sum(), path)
+        shares = torch.zeros(len(values), len(typical))
+        shares.index_add_(1, torch.from_numpy(self.encoder.owners), slopes.mean(0) * change)
+        return [
+            [self.reason(at, row[at], typical[at], float(share[at])) for at in order]
+            for row, share in zip(values, shares.numpy(), strict=True)
+            for order in [np.argsort(-share.round(3), kind="stable")[:_REASONS].tolist()]
+        ]
+
+    def reason(self, column: int, value: float, typical: float, contribution: float) -> Reason:
+        feature = self.features[column]
+        shown = [self.in_real_units(column, each) for each in (value, typical)]
+        return Reason(feature.name, shown[0], shown[1], feature.unit, round(contribution, 3))
+
+    def in_real_units(self, column: int, value: float) -> float | str | None:
+        if not np.isfinite(value):
+            return None
+        categories = self.columns[self.features[column].name]
+        return categories[int(value)] if categories else float(f"{value:.6g}")
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        tensors = {f"encoder.{name}": array for name, array in asdict(self.encoder).items()}
+        for part, pairs in (("base", self.base), ("adapter", self.adapter)):
+            for layer, pair in enumerate(pairs):
+                tensors |= {f"{part}.{layer}.{at}": pair[at].numpy() for at in range(2)}
+        return {WEIGHTS: safetensors.numpy.save(tensors), **self.samples}
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "threshold": self.threshold,
+            "calibrator": asdict(self.calibrator),
+            "lineage": self.lineage,
+            "columns": self.columns,
+            "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()},
+        }
+
+    @cached_property
+    def version(self) -> str:
+        return content_version(self.description)
+
+    @cached_property
+    def base_version(self) -> str:
+        """The model that `train` made, which this one is or was adapted from."""
+        return str(self.lineage.get("base", self.version))
+
+
+def content_version(description: dict[str, Any]) -> str:
+    ordered = json.dumps([description, list(description["columns"])], sort_keys=True)
+    return "m" + hashlib.sha256(ordered.encode()).hexdigest()[:12]

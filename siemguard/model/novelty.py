@@ -1,0 +1,125 @@
+"""Novelty: how rare a flow is on this site, whatever any model thinks of it.
+
+A flow's strangeness is the summed surprise of its features under the site's own histograms
+(Goldstein and Dengel 2012). Its conformal p-value is the share of earlier flows that were at least
+as strange. Bursty flows are not exchangeable, so this is a rarity and not a probability of attack.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from siemguard.features.clock import DAY, TICK
+from siemguard.kernels import Array, Snapshot, kernel
+from siemguard.model.encoding import BINS
+from siemguard.model.model import Model
+
+WARM_UP_SECONDS, WARM_UP_FLOWS = DAY, 2000
+EXTREME = 0.001
+
+_TICKS_PER_STAGE = 6  # traffic joins the reference one to two hours late, so onsets stand out
+_MEMORY_STAGES = 14 * 24
+_SUSTAINED_FLOWS, _SUSTAINED_TICKS = 10, 3
+_MAX_CANDIDATES = 10_000
+_LEVELS = 2048  # of strangeness, in steps of one bit
+_NEWEST, _WAITING, _REFERENCE = range(3)
+
+
+class Novelty:
+    def __init__(self, model: Model) -> None:
+        self._encoder = model.encoder
+        self._steady = np.array([feature.steady for feature in model.features])
+        self._counts = np.zeros((3, len(self._steady), BINS))
+        self._levels = np.zeros((3, _LEVELS))
+        self._stage = self._ticks = 0
+        self._extremes: Counter[int] = Counter()  # by client, in this tick
+        self._streaks: dict[int, int] = {}
+        self._refresh()
+
+    @property
+    def warm_up(self) -> float:
+        """The share of the warm-up that has passed."""
+        flows = self._levels[_REFERENCE].sum() / WARM_UP_FLOWS
+        return float(min(self._ticks * TICK / WARM_UP_SECONDS, flows, 1))
+
+    def _refresh(self) -> None:
+        counts, levels = self._counts[_REFERENCE] + 0.5, self._levels[_REFERENCE]
+        surprise = -np.log2(counts / counts.sum(1, keepdims=True)) * self._steady[:, None]
+        self._surprise = surprise.astype(np.float32)
+        self._p_values = (1 + levels[::-1].cumsum()[::-1]) / (1 + levels.sum())
+        self._is_warm = self.warm_up == 1
+
+    def rarity(self, values: Array, may_learn: Array) -> Array:
+        """P-values, or NaN during the warm-up."""
+        levels = np.empty(len(values), np.int64)
+        _score(self._encoder.bins(values), self._surprise, may_learn, self._counts[_NEWEST], levels)
+        if self._counts[_REFERENCE].any():
+            self._levels[_NEWEST] += np.bincount(levels[may_learn], minlength=_LEVELS)
+        return self._p_values[levels] if self._is_warm else np.full(len(values), np.nan)
+
+    def accept(self, values: Array) -> None:
+        """Add flows that an analyst called benign, each as a hundredth of the reference."""
+        counts, levels = np.zeros_like(self._counts[0]), np.empty(len(values), np.int64)
+        _score(
+            self._encoder.bins(values), self._surprise, np.ones(len(values), bool), counts, levels
+        )
+        self._counts[_REFERENCE] += (
+            counts * max(self._counts[_REFERENCE, 0].sum() / 100, 1) / len(values)
+        )
+        self._refresh()
+
+    def sustained(self, rarity: Array, clients: Array) -> Array:
+        """The extreme flows of clients that have had many of them, tick after tick."""
+        extreme = rarity <= EXTREME
+        if not extreme.any():
+            return extreme
+        for client in clients[extreme].tolist():
+            if client in self._extremes or len(self._extremes) < _MAX_CANDIDATES:
+                self._extremes[client] += 1
+        lasting = [client for client, ticks in self._streaks.items() if ticks >= _SUSTAINED_TICKS]
+        return np.asarray(extreme & np.isin(clients, np.array(lasting, np.uint64)))
+
+    def tick(self, tick: int, elapsed: int) -> None:
+        self._streaks = {
+            client: self._streaks.get(client, 0) + 1
+            for client, flows in self._extremes.items()
+            if flows >= _SUSTAINED_FLOWS and elapsed == 1
+        }
+        self._extremes.clear()
+        self._ticks += min(elapsed, _TICKS_PER_STAGE)
+        if tick // _TICKS_PER_STAGE != self._stage:
+            self._stage = tick // _TICKS_PER_STAGE
+            for stages in (self._counts, self._levels):
+                stages[_REFERENCE] += stages[_WAITING] - stages[_REFERENCE] / _MEMORY_STAGES
+                stages[_WAITING], stages[_NEWEST] = stages[_NEWEST], 0
+            self._refresh()
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "counts": self._counts,
+            "levels": self._levels,
+            "clock": [self._stage, self._ticks, self._is_warm],
+            "extremes": list(self._extremes.items()),
+            "streaks": list(self._streaks.items()),
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._counts[:], self._levels[:] = snapshot["counts"], snapshot["levels"]
+        self._extremes, self._streaks = (
+            Counter(dict(snapshot["extremes"])),
+            dict(snapshot["streaks"]),
+        )
+        self._refresh()
+        self._stage, self._ticks, self._is_warm = snapshot["clock"]
+
+
+@kernel
+def _score(bins: Array, surprise: Array, may_learn: Array, counts: Array, levels: Array) -> None:
+    for row in range(len(bins)):
+        own, total = bins[row], np.float32(0)
+        for column in range(len(own)):
+            total += surprise[column, own[column]]
+        levels[row] = min(int(total), _LEVELS - 1)
+        if may_learn[row]:
+            for column in range(len(own)):
+                counts[column, own[column]] += 1

@@ -1,0 +1,98 @@
+"""Fitting a new model: preprocessing and network on one part, the calibrator on a later one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from siemguard.errors import SiemguardError
+from siemguard.model import bundle, network
+from siemguard.model.calibration import Calibrator, Method, fit_calibrator
+from siemguard.model.dataset import Split
+from siemguard.model.encoding import fit_encoder
+from siemguard.model.examples import Examples
+from siemguard.model.metrics import quality
+from siemguard.model.model import Model
+
+_BATCH = 256
+_TABLE_RAMPS = 16  # tables hold telling exact values, such as a TCP window, that a log blurs
+_GROUP_DROPOUT = 0.15
+REFERENCE_ROWS, _REFERENCE_STRETCHES = 500, 24
+
+
+def train(
+    split: Split,
+    seed: int,
+    method: Method = "platt",
+    scope: Literal["generic", "site"] = "site",
+    steps: int | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Model:
+    training = split.training
+    if training.is_attack.all() or not training.is_attack.any():
+        only = "attack" if training.is_attack.all() else "benign"
+        raise SiemguardError(
+            f"the first 70% of the labelled rows, which are the ones trained on, are all {only}; "
+            "add inputs so that both kinds come early"
+        )
+    model = _untrained(split, seed)
+    _fit_network(model, training, seed, steps or _steps_for(len(training)), progress)
+    held_out = split.calibration
+    calibrator = fit_calibrator(model.logits(held_out.values), held_out.is_attack, scope, method)
+    model = replace(model, calibrator=calibrator, samples=_samples(split, seed))
+    sizes = {part: len(getattr(split, part)) for part in ("training", "calibration", "test")}
+    test = quality(split.test.is_attack, model.risk(split.test.values))
+    lineage = {"seed": seed, "rows": sizes, "split_by_time": split.by_time, "test": test}
+    return replace(model, lineage=lineage)
+
+
+def _steps_for(rows: int) -> int:
+    return min(max(12 * rows // _BATCH, min(rows, 4000), 500), 30_000)
+
+
+def _untrained(split: Split, seed: int) -> Model:
+    training = split.training
+    features = Model.describe(split.kind, split.columns)
+    ramps = _TABLE_RAMPS if split.kind == "table" else 0
+    encoder = fit_encoder(training.values, training.is_attack, features, split.columns, ramps)
+    layers = network.new_layers(len(encoder.owners), torch.Generator().manual_seed(seed))
+    return Model(split.kind, split.columns, encoder, layers, Calibrator())
+
+
+def _fit_network(
+    model: Model, examples: Examples, seed: int, steps: int, progress: Callable[[int, int], None]
+) -> None:
+    """Groups of features are blanked at random, so that the model serves exporters without them."""
+    rng = np.random.default_rng(seed)
+    targets = torch.from_numpy(examples.is_attack.astype(np.float32))
+    names = [feature.group for feature in model.features]
+    groups = np.array([np.array(names) == group for group in sorted(set(names) - {""})])
+
+    def loss_at(step: int) -> torch.Tensor:
+        progress(step + 1, steps)
+        rows = rng.integers(len(examples), size=_BATCH)
+        values = examples.values[rows]
+        for members, blanked in zip(groups, rng.random((len(groups), _BATCH)), strict=True):
+            values[np.ix_(blanked < _GROUP_DROPOUT, members)] = np.nan
+        outputs = network.logits(model.base, model.inputs(values))
+        return binary_cross_entropy_with_logits(outputs, targets[rows])
+
+    network.optimise(model.base, loss_at, steps, rate=3e-3, decay=0.05)
+
+
+def _samples(split: Split, seed: int) -> dict[str, bytes]:
+    rng = np.random.default_rng(seed)
+    samples = {
+        bundle.REPLAY: split.training.sample(5000, rng),
+        bundle.HELD_OUT: split.calibration.sample(2000, rng),
+        bundle.ANCHOR: split.test.sample(4000, rng),
+    }
+    if split.kind == "table":  # flows are compared with the site's own first day
+        rows = Examples.join([split.training, split.calibration, split.test])
+        stretches = np.arange(len(rows)) // REFERENCE_ROWS
+        stride = 1 + stretches[-1] // _REFERENCE_STRETCHES
+        samples[bundle.REFERENCE] = rows[stretches % stride == 0]
+    return {name: bundle.pack(examples, list(split.columns)) for name, examples in samples.items()}

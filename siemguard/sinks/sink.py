@@ -1,0 +1,32 @@
+"""What every output can do."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from siemguard.config import FileOutput, Output, SyslogOutput
+
+
+class SinkError(Exception):
+    """The output cannot take events now. They stay in the outbox, and are sent again."""
+
+
+class Sink(Protocol):
+    def check(self) -> str:
+        """Say what is at the other end without sending an event, or raise SinkError or OSError."""
+
+    def send(self, events: Sequence[str]) -> dict[int, str]:
+        """Deliver JSON events in order. Returns why any were refused for good, by position."""
+
+
+def create(output: Output) -> Sink:
+    if isinstance(output, FileOutput):
+        from siemguard.sinks.file import FileSink
+
+        return FileSink(output)
+    if isinstance(output, SyslogOutput):
+        from siemguard.sinks.syslog import SyslogSink
+
+        return SyslogSink(output)
+    from siemguard.sinks.elasticsearch import ElasticsearchSink
+
+    return ElasticsearchSink(output)

@@ -1,0 +1,313 @@
+"""Following the files that match a pattern as they grow, rotate and are archived.
+
+A file is known by how its unpacked content begins, so a renamed, copied or compressed log is read
+on from where its original was left.
+"""
+
+import glob
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from io import BufferedReader
+from pathlib import Path
+
+import polars as pl
+
+from siemguard.errors import FormatError
+from siemguard.kernels import Snapshot
+from siemguard.sources.capture.meter import Meter
+from siemguard.sources.capture.statistics import to_flows
+from siemguard.sources.files import check_needs, describe_fault, open_source
+from siemguard.sources.needs import Needs
+from siemguard.sources.source import FileSource
+from siemguard.sources.tally import Tally
+from siemguard.sources.window import Window
+
+_HEAD_BYTES = 1 << 16
+_SETTLED = 5.0  # seconds without a write, after which a rotated file is whole and a fault is real
+_MAX_OPEN = 16
+_REMEMBERED = 2 * 86400.0  # seconds for which a vanished file may come back as an archive
+_LOOK_EVERY = 0.25
+
+
+@dataclass
+class _Known:
+    path: str
+    inode: str = ""  # none once the file is gone or holds something else
+    size: int = -1  # when it was last read to its end
+    modified: float = 0.0
+    head_bytes: int = 0
+    head_digest: str = ""
+    position: Snapshot | None = None
+    fault: str = ""
+    last_seen: float = 0.0
+    is_matched: bool = True  # by the pattern, and not found beside a file that was
+
+    def began_with(self, head: bytes) -> bool:
+        return _digest(head[: self.head_bytes]) == self.head_digest
+
+
+@dataclass
+class _Open:
+    known: _Known
+    file: BufferedReader
+    source: FileSource
+    is_plain: bool  # neither compressed nor Parquet, so it can be read on as it grows
+
+
+def _digest(head: bytes) -> str:
+    return hashlib.sha256(head).hexdigest()
+
+
+def _inode(status: os.stat_result) -> str:
+    return f"{status.st_dev}:{status.st_ino}"
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat() if path.is_file() else None
+    except OSError:
+        return None
+
+
+class Follower:
+    def __init__(self, pattern: Path, needs: Needs) -> None:
+        check_needs(needs)
+        self._pattern, self._needs = pattern, needs
+        self._meter = Meter()
+        self._known: list[_Known] = []
+        self._open: list[_Open] = []
+        self._waiting: list[tuple[Path, _Known]] = []
+        self._closed = Tally()
+        self._next_look = 0.0
+        self._last_read = time.monotonic()
+        self._lost: set[Path] = set()  # where files were that have since been renamed or emptied
+        self.waits_for_packets = True  # let open flows expire by the wall clock
+
+    @property
+    def tally(self) -> Tally:
+        total = Tally()
+        for tally in (self._closed, *(each.source.tally for each in self._open)):
+            _add_tally(total, tally)
+        return total
+
+    def faults(self, settled: bool = True) -> list[str]:
+        present = [known for known in self._known if known.inode]
+        if not present:
+            return [f"{self._pattern}: no such file"]
+        latest = time.time() - _SETTLED * settled
+        # An empty file beside others is a log that has just been rotated.
+        faulty = [known for known in present if known.fault and (known.size or len(present) == 1)]
+        return [known.fault for known in faulty if known.modified <= latest or not settled]
+
+    def read(self) -> pl.DataFrame | None:
+        for each in list(self._open):
+            if (flows := self._read_on(each)) is not None:
+                return flows
+        if not self._waiting and time.monotonic() >= self._next_look:
+            began = time.monotonic()
+            self._look()
+            self._next_look = began + max(
+                _LOOK_EVERY, 100 * (time.monotonic() - began) * (not self._waiting)
+            )
+        while self._waiting:
+            if (opened := self._start(*self._waiting.pop(0))) and (
+                flows := self._read_on(opened)
+            ) is not None:
+                return flows
+        if self._meter.open_flows and self.waits_for_packets:
+            ended = self._meter.wait(time.monotonic() - self._last_read)
+            return to_flows(ended, self._needs.statistics) if len(ended) else None
+        return None
+
+    def finish(self) -> Iterator[pl.DataFrame]:
+        """Take every file as whole. A half-written last line is left for the next run."""
+        for each in list(self._open):
+            if (flows := self._finish(each)) is not None:
+                yield flows
+        if self._meter.open_flows:
+            yield to_flows(self._meter.flush(), self._needs.statistics)
+
+    def close(self) -> None:
+        for each in list(self._open):
+            self._close(each)
+
+    def _matches(self) -> list[Path]:
+        if self._pattern.is_dir():
+            return sorted(self._pattern.glob("[!.]*"))
+        if self._pattern.exists():
+            return [self._pattern]
+        return sorted(map(Path, glob.glob(str(self._pattern), recursive=True)))  # noqa: PTH207
+
+    def _look(self) -> None:
+        now = time.time()
+        found = {
+            _inode(status): (path, status) for path in self._matches() if (status := _status(path))
+        }
+        being_read = {each.known.inode for each in self._open}
+        for known in self._known:
+            if known.inode in found or known.inode in being_read:
+                known.last_seen = now
+            elif known.inode:
+                self._retire(known)
+        self._known = [known for known in self._known if now - known.last_seen < _REMEMBERED]
+        by_inode = {known.inode: known for known in self._known}
+        for inode, (path, status) in found.items():
+            before = by_inode.get(inode)
+            is_unchanged = before and (before.size, before.modified) == (
+                status.st_size,
+                status.st_mtime,
+            )
+            if inode not in being_read and not is_unchanged:
+                self._queue(path, status, before, must_be_known=False)
+        # What was written just before a rotation may lie in a file that the pattern misses.
+        for lost in self._lost:
+            for path in lost.parent.glob(glob.escape(lost.name.split(".")[0]) + "*"):
+                status = _status(path)
+                if status and _inode(status) not in found and now - status.st_mtime < _REMEMBERED:
+                    self._queue(path, status, None, must_be_known=True)
+        self._lost.clear()
+        if len(self._waiting) > 1:
+            self._waiting.sort(key=lambda waiting: self._first_time(waiting[0]))
+
+    def _retire(self, known: _Known) -> None:
+        known.inode = ""
+        if known.is_matched:
+            self._lost.add(Path(known.path))
+
+    def _queue(
+        self, path: Path, status: os.stat_result, known: _Known | None, must_be_known: bool
+    ) -> None:
+        try:
+            with path.open("rb") as file:
+                window = Window(file)
+                window.fill(_HEAD_BYTES - len(window.data))
+                head = window.data.tobytes()
+        except (OSError, FormatError):
+            head = b""  # opening it reports the fault
+        if known and known.position and not known.began_with(head):
+            self._retire(known)
+            known = None
+        if not known:
+            earlier = [each for each in self._known if each.position and each.began_with(head)]
+            # Logs begin alike, so an older file is not taken for the one that was lost.
+            if must_be_known and not any(each.modified <= status.st_mtime for each in earlier):
+                return
+            original = max(reversed(earlier), key=lambda each: each.head_bytes, default=_Known(""))
+            known = replace(
+                original, inode=_inode(status), size=-1, fault="", last_seen=time.time()
+            )
+            self._known.append(known)
+        known.path, known.is_matched = str(path), not must_be_known
+        known.head_bytes, known.head_digest = len(head), _digest(head)
+        self._waiting.append((path, known))
+
+    def _first_time(self, path: Path) -> int:
+        try:
+            with path.open("rb") as file:
+                needs = replace(self._needs, cicflowmeter=None, columns=())
+                return open_source(path, file, needs, self._meter).first_time() or 0
+        except (OSError, FormatError):
+            return 0
+
+    def _start(self, path: Path, known: _Known) -> _Open | None:
+        status, file = _status(path), None
+        if not status or _inode(status) != known.inode:
+            return None  # it moved while it waited, and the next look will find it
+        try:
+            file = path.open("rb")
+            raw = os.pread(file.fileno(), _HEAD_BYTES, 0)
+            source = open_source(path, file, self._needs, self._meter)
+            if known.position:
+                source.restore(known.position)
+        except (OSError, FormatError) as error:
+            if file:
+                file.close()
+            known.fault, known.modified = describe_fault(path, error), status.st_mtime
+            known.size = -1 if isinstance(error, PermissionError) else status.st_size
+            return None
+        known.fault, known.size = "", -1
+        is_plain = known.began_with(raw) and not raw.startswith(b"PAR1")
+        self._open.append(_Open(known, file, source, is_plain and not self._needs.cicflowmeter))
+        if len(self._open) > _MAX_OPEN:
+            self._close(self._open[0])
+        return self._open[-1]
+
+    def _read_on(self, each: _Open) -> pl.DataFrame | None:
+        known, descriptor = each.known, each.file.fileno()
+        status = os.fstat(descriptor)
+        if (known.size, known.modified) == (status.st_size, status.st_mtime):
+            current = _status(Path(known.path))
+            has_moved = not current or _inode(current) != known.inode
+            return (
+                self._finish(each)
+                if has_moved and time.time() - known.modified > _SETTLED
+                else None
+            )
+        if each.is_plain and (
+            status.st_size < each.file.tell()
+            or not known.began_with(os.pread(descriptor, _HEAD_BYTES, 0))
+        ):
+            self._close(each)
+            self._retire(known)
+            self._next_look = 0
+            return None
+        try:
+            flows = each.source.read()
+        except (OSError, FormatError) as error:
+            known.fault, flows = describe_fault(Path(known.path), error), None
+        known.position = each.source.snapshot()
+        if each.is_plain and known.head_bytes < _HEAD_BYTES:
+            head = os.pread(descriptor, _HEAD_BYTES, 0)
+            if known.began_with(head):
+                known.head_bytes, known.head_digest = len(head), _digest(head)
+        if flows is not None:
+            self._last_read = time.monotonic()
+            return flows
+        known.size, known.modified = status.st_size, status.st_mtime
+        if known.fault:
+            self._close(each)
+        elif not each.is_plain:
+            return self._finish(each)
+        return None
+
+    def _finish(self, each: _Open) -> pl.DataFrame | None:
+        try:
+            flows = each.source.finish()
+            each.known.position = each.source.snapshot()
+            return flows
+        except (OSError, FormatError) as error:
+            each.known.fault = describe_fault(Path(each.known.path), error)
+            return None
+        finally:
+            self._close(each)
+
+    def _close(self, each: _Open) -> None:
+        self._open.remove(each)
+        each.file.close()
+        _add_tally(self._closed, each.source.tally)
+
+    def snapshot(self) -> Snapshot:
+        # An open file may end in a line that waits for its line break, so it is opened again.
+        reopened = {each.known.inode for each in self._open}
+        known = [replace(k, size=-1) if k.inode in reopened else k for k in self._known]
+        return {"known": list(map(vars, known)), "meter": self._meter.snapshot()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._known = [_Known(**saved) for saved in snapshot["known"]]
+        for known in self._known:
+            known.last_seen = time.time() if known.inode else known.last_seen
+        self._meter.restore(snapshot["meter"])
+
+
+def _add_tally(total: Tally, tally: Tally) -> None:
+    total.format, total.unit = (
+        tally.format or total.format,
+        tally.unit if tally.format else total.unit,
+    )
+    total.records += tally.records
+    total.skipped += tally.skipped
+    total.rejected += tally.rejected
+    total.examples = (total.examples + tally.examples)[-3:]

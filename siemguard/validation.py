@@ -1,0 +1,43 @@
+"""Checking what users write in TOML and YAML, with errors that name the file and the key."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from siemguard.errors import SiemguardError
+
+_Shape = TypeVar("_Shape")
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+def read_settings(path: Path, shape: type[_Shape], empty: Any = None) -> _Shape:
+    """Relative paths in the file are taken from its directory."""
+    try:
+        text = path.read_text("utf-8-sig")
+        is_yaml = path.suffix in (".yaml", ".yml")
+        content = yaml.load(text, yaml.CSafeLoader) if is_yaml else tomllib.loads(text)
+        return TypeAdapter(shape).validate_python(
+            empty if content is None else content, context=path.absolute().parent
+        )
+    except OSError as error:
+        raise SiemguardError(f"{path}: {error.strerror}") from error
+    except ValidationError as error:
+        problems = "; ".join(_problem(each) for each in error.errors()[:5])
+        raise SiemguardError(f"{path}: {problems}") from None
+    except (ValueError, yaml.YAMLError) as error:
+        raise SiemguardError(f"{path}: {' '.join(str(error).split())}") from error
+
+
+def _problem(error: Any) -> str:
+    parts = (f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+    key = "".join(parts).lstrip(".")
+    if error["type"] == "extra_forbidden":
+        return f"unknown key {key}"
+    cause = error["msg"].removeprefix("Value error, ")
+    return f"{key}: {cause}" if key else str(cause)
