@@ -29,12 +29,17 @@ def parse_addresses(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def _pack(text: str) -> bytes:
+    text = text.strip()
     try:
         if ":" in text:
             return socket.inet_pton(socket.AF_INET6, text)
         return _IPV4_PREFIX + socket.inet_pton(socket.AF_INET, text)
     except (OSError, ValueError):
         return _INVALID
+
+
+def address_words(text: str) -> tuple[int, int]:
+    return divmod(int.from_bytes(_pack(text)), 1 << 64)
 
 
 def address_text(high: int, low: int) -> str:

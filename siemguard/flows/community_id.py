@@ -14,6 +14,9 @@ _REQUEST_REPLY_PAIRS = {
     ICMP: [(8, 0), (13, 14), (15, 16), (10, 9), (17, 18)],
     ICMP6: [(128, 129), (133, 134), (135, 136), (130, 131), (139, 140), (144, 145)],
 }
+ICMP_REPLIES = {
+    protocol: [reply for _, reply in pairs] for protocol, pairs in _REQUEST_REPLY_PAIRS.items()
+}
 
 # Indexed by [is ICMPv6, type]: the type that travels the other way, or -1 for a one-way message.
 ICMP_COUNTERPART = np.full((2, 256), -1, np.int16)

@@ -12,13 +12,14 @@ from siemguard.flows.addresses import format_addresses
 from siemguard.flows.community_id import community_ids
 from siemguard.flows.ids import flow_ids
 from siemguard.flows.schema import ADDRESS_WORDS, CORE, SIDES
+from siemguard.flows.tcp_state import tcp_state
 
-FORMULA_START = r"[=+\-@\t\r]"
+_FORMULA_START = r"[=+\-@\t\r]"
 
 _LEADING = (
     "id", "start", "duration", "src_ip", "src_port", "dst_ip", "dst_port", "protocol",
     "src_packets", "dst_packets", "src_bytes", "dst_bytes", "packets", "bytes", "community_id",
-    "label",
+    "label", "tcp_state",
 )  # fmt: skip
 
 
@@ -27,7 +28,9 @@ def present(flows: pl.DataFrame) -> pl.DataFrame:
     flows = flows.with_columns(flow_ids(flows))
     if set(CORE) <= set(flows.columns):
         addresses = [format_addresses(flows, side) for side in SIDES]
-        flows = flows.with_columns(*addresses, community_ids(flows)).drop(ADDRESS_WORDS)
+        flows = flows.with_columns(*addresses, community_ids(flows), tcp_state()).drop(
+            ADDRESS_WORDS
+        )
         if "label" not in flows.columns:
             flows = flows.with_columns(label=pl.lit(None, pl.String))
     leading = [name for name in _LEADING if name in flows.columns]
@@ -64,4 +67,9 @@ def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
 
 def _defuse_formulas(text: pl.Expr) -> pl.Expr:
     is_number = text.cast(pl.Float64, strict=False).is_not_null()
-    return pl.when(is_number).then(text).otherwise(text.str.replace(f"^({FORMULA_START})", "'$1"))
+    return pl.when(is_number).then(text).otherwise(text.str.replace(f"^({_FORMULA_START})", "'$1"))
+
+
+def restore_formula(text: pl.Expr) -> pl.Expr:
+    """Undo the quote that keeps a spreadsheet from running a cell."""
+    return text.str.replace(f"^'({_FORMULA_START})", "$1")

@@ -10,6 +10,7 @@ from siemguard.kernels import Snapshot
 from siemguard.sources.exports.convert import Converter
 from siemguard.sources.exports.profile import column_names
 from siemguard.sources.needs import Needs
+from siemguard.sources.pairing import Pairing
 from siemguard.sources.source import BATCH_FLOWS
 from siemguard.sources.tally import Tally
 
@@ -23,13 +24,22 @@ class ParquetSource:
         self._row = 0
         self._converter = Converter(self._text(_SAMPLE_ROWS), needs, self.tally)
         self.addressed, self.columns = self._converter.addressed, self._converter.columns
+        self._pairing = Pairing() if self._converter.is_one_way else None
+
+    def first_time(self) -> int | None:
+        return self._converter.first_time()
 
     def _text(self, count: int) -> pl.DataFrame:
         try:
             rows = self._table.slice(self._row, count).collect()
             rows.columns = column_names(rows.columns)
-            flat = [name for name, dtype in rows.schema.items() if not dtype.is_nested()]
-            return rows.select(flat).cast({pl.Boolean: pl.UInt8}).cast(pl.String)
+            flat = rows.select(
+                name
+                for name, dtype in rows.schema.items()
+                if not dtype.is_nested() and dtype != pl.Binary
+            )
+            seconds = pl.selectors.duration().dt.total_seconds(fractional=True)
+            return flat.with_columns(seconds).cast({pl.Boolean: pl.UInt8}).cast(pl.String)
         except pl.exceptions.PolarsError as error:
             raise FormatError(f"the Parquet file is cut off or damaged ({error})") from error
 
@@ -38,18 +48,25 @@ class ParquetSource:
         numbers = np.arange(len(cells)) + self._row + 1
         self._row += len(cells)
         self.tally.records += len(cells)
-        return self._converter.convert(cells, numbers)
+        flows = self._converter.convert(cells, numbers)
+        return self._pairing.add(flows) if self._pairing else flows
 
     def read(self) -> pl.DataFrame | None:
         before = self._row
         flows = self._next(4 * BATCH_FLOWS)
-        return flows if self._row > before else None
+        if self._row > before:
+            return flows
+        if self._pairing and len(unpaired := self._pairing.release(self._pairing.arrived)):
+            return unpaired
+        return None
 
     def finish(self) -> pl.DataFrame:
         return self._next(0)
 
     def snapshot(self) -> Snapshot:
-        return {"row": self._row}
+        return {"row": self._row, "pairing": self._pairing.snapshot() if self._pairing else None}
 
     def restore(self, snapshot: Snapshot) -> None:
         self._row = snapshot["row"]
+        if self._pairing:
+            self._pairing.restore(snapshot["pairing"])

@@ -1,13 +1,18 @@
-"""What every kind of input file can do."""
+"""What every kind of input can do."""
 
 from typing import Protocol
 
 import polars as pl
 
+from siemguard.errors import FormatError
 from siemguard.kernels import Snapshot
 from siemguard.sources.tally import Tally
 
 BATCH_FLOWS = 1 << 15
+
+
+class UnrecognisedError(FormatError):
+    """The file holds no traffic in any known form, as opposed to traffic that is damaged."""
 
 
 class Source(Protocol):
@@ -25,3 +30,8 @@ class Source(Protocol):
         """The position after the last batch."""
 
     def restore(self, snapshot: Snapshot) -> None: ...
+
+
+class FileSource(Source, Protocol):
+    def first_time(self) -> int | None:
+        """When the file's traffic begins, in microseconds, as far as its first records tell."""

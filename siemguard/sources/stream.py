@@ -1,93 +1,86 @@
-"""A capture or text file, possibly gzipped and possibly still growing, read in batches."""
+"""A capture or text file, possibly compressed and possibly still growing, read in batches."""
 
-import gzip
-import zlib
-from io import BufferedIOBase
+import math
+import time
 
-import numpy as np
 import polars as pl
 
 from siemguard.errors import FormatError
 from siemguard.kernels import Snapshot
-from siemguard.sources.capture.containers import MAX_RECORD_BYTES, container_format
+from siemguard.sources.capture.containers import container_format
 from siemguard.sources.capture.decoder import CaptureDecoder
 from siemguard.sources.capture.meter import Meter
 from siemguard.sources.exports.decoder import TextDecoder
 from siemguard.sources.needs import Needs
-from siemguard.sources.source import BATCH_FLOWS
+from siemguard.sources.source import BATCH_FLOWS, UnrecognisedError
 from siemguard.sources.tally import Tally
+from siemguard.sources.window import Window
 
 CAPTURE = "pcap"
 HEAD_BYTES = 1 << 17
 _MAX_BYTES_PER_BATCH = 128 << 20  # keeps a long, quiet capture from holding up its caller
+_PIPE_SECONDS_PER_BATCH = 1.0  # the same for a slow pipe
 
 
 class StreamSource:
-    def __init__(self, file: BufferedIOBase, is_gzip: bool, needs: Needs, meter: Meter) -> None:
-        self._stream: BufferedIOBase = gzip.GzipFile(fileobj=file) if is_gzip else file
-        self._buffer = np.empty(2 * MAX_RECORD_BYTES + TextDecoder.chunk_bytes, np.uint8)
-        self._held = 0  # bytes at the start of the buffer that are read but not yet decoded
-        self._offset = 0  # bytes decoded
-        self._fault: FormatError | None = None
+    def __init__(self, window: Window, needs: Needs, meter: Meter) -> None:
+        self._window = window
+        self._patience = _PIPE_SECONDS_PER_BATCH if window.is_pipe else math.inf
         self.tally = Tally()
 
-        self._fill(HEAD_BYTES)
-        head = self._buffer[: self._held].tobytes()
+        container = container_format(window.data.tobytes())
+        if not (window.is_pipe and container):  # a slow capture must not wait for a whole head
+            window.fill(HEAD_BYTES - len(window.data))
+        head = window.data.tobytes()
         if not head:
-            raise self._fault or FormatError("the file is empty")
-        self._decoder: CaptureDecoder | TextDecoder
-        container = container_format(head)
+            raise window.fault or UnrecognisedError("the file is empty")
         if needs.format and (needs.format == CAPTURE) != bool(container):
-            raise FormatError(f"not in {needs.format} format")
+            raise UnrecognisedError(f"not in {needs.format} format")
+        self._decoder: CaptureDecoder | TextDecoder
         if container:
             self.tally.format = container
-            self._decoder = CaptureDecoder(head, meter, self.tally, needs.statistics)
+            self._decoder = CaptureDecoder(head, meter, self.tally, needs)
         else:
-            self._decoder = TextDecoder(head, needs, self.tally)
+            try:
+                self._decoder = TextDecoder(head, needs, self.tally)
+            except FormatError as error:
+                raise window.fault or error from None
         self.addressed, self.columns = self._decoder.addressed, self._decoder.columns
 
-    def _fill(self, count: int) -> int:
-        """Read in small steps, so that all that comes before any damage is kept."""
-        before = self._held
-        room = self._buffer.data[: before + count]
-        try:
-            while not self._fault and (got := self._stream.readinto1(room[self._held :])):
-                self._held += got
-        except EOFError:
-            self._fault = FormatError("the gzip data is cut off")
-        except (gzip.BadGzipFile, zlib.error) as error:
-            self._fault = FormatError(f"the gzip data is damaged ({error})")
-        return self._held - before
+    def first_time(self) -> int | None:
+        return self._decoder.first_time()
 
     def read(self) -> pl.DataFrame | None:
-        began = self._offset
-        while self._decoder.ready < BATCH_FLOWS and self._offset - began < _MAX_BYTES_PER_BATCH:
-            got = self._fill(max(self._decoder.chunk_bytes - self._held, HEAD_BYTES))
+        window, decoder = self._window, self._decoder
+        began, deadline = window.offset, time.monotonic() + self._patience
+        while decoder.ready < BATCH_FLOWS and window.offset - began < _MAX_BYTES_PER_BATCH:
+            got = window.fill(max(decoder.chunk_bytes - len(window.data), HEAD_BYTES), deadline)
             try:
-                used = self._decoder.feed(self._buffer[: self._held]) if self._held else 0
+                used = decoder.feed(window.data) if len(window.data) else 0
             except FormatError:
-                if self._offset == began:
+                decoder.catch_up(window.data[:0])
+                if window.offset == began and not decoder.ready:
                     raise
                 break  # hand over what came first; the next call meets the fault again
-            self._buffer[: self._held - used] = self._buffer[used : self._held]
-            self._held -= used
-            self._offset += used
+            window.consume(used)
             if not got and not used:
+                decoder.catch_up(window.data[:0] if window.fault else window.data)
                 break
-        return self._decoder.take() if self._offset > began else None
+            if used and time.monotonic() > deadline:
+                break
+        return decoder.take() if window.offset > began or decoder.ready else None
 
     def finish(self) -> pl.DataFrame:
-        if self._fault:
-            raise self._fault
-        rest, self._held = self._buffer[: self._held], 0
+        if self._window.fault:
+            raise self._window.fault
+        rest = self._window.data.copy()
+        self._window.consume(len(rest))
         self._decoder.finish(rest)
-        self._offset += len(rest)
         return self._decoder.take()
 
     def snapshot(self) -> Snapshot:
-        return {"offset": self._offset, "decoder": self._decoder.snapshot()}
+        return {"offset": self._window.offset, "decoder": self._decoder.snapshot()}
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._offset, self._held, self._fault = snapshot["offset"], 0, None
-        self._stream.seek(self._offset)
+        self._window.seek(snapshot["offset"])
         self._decoder.restore(snapshot["decoder"])

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+DROPPED = "dropped by the kernel"  # the reason that live sources give when they fall behind
 _MAX_EXAMPLES = 3
 
 
@@ -14,11 +15,19 @@ class Tally:
     skipped: Counter[str] = field(default_factory=Counter)  # sound, but not IP traffic
     rejected: Counter[str] = field(default_factory=Counter)  # damaged or unreadable
     examples: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)  # each names the option that changes it
 
     def reject(self, reason: str, count: int, example: str = "") -> None:
+        if not count:
+            return
         if example and reason not in self.rejected and len(self.examples) < _MAX_EXAMPLES:
             self.examples.append(example)
         self.rejected[reason] += count
+
+    def lose(self, reason: str, count: int, example: str = "") -> None:
+        """Count and reject records that were never read."""
+        self.records += count
+        self.reject(reason, count, example)
 
     def __str__(self) -> str:
         parts = [f"{self.format}, {self.records:,} {self.unit}"]
@@ -26,4 +35,4 @@ class Tally:
             if counts.total():
                 reasons = ", ".join(f"{reason}: {n:,}" for reason, n in counts.most_common() if n)
                 parts.append(f"{counts.total():,} {verb} ({reasons})")
-        return "; ".join(parts + self.examples)
+        return "; ".join(parts + self.examples + self.assumptions)

@@ -6,7 +6,11 @@ from siemguard.errors import FormatError
 from siemguard.kernels import Array, Record, Snapshot, kernel
 
 FRAME = np.dtype(
-    [("time", "i8"), ("offset", "i8"), ("captured", "i8"), ("wire", "i8"), ("link", "i8")]
+    [
+        *((name, "i8") for name in ("time", "offset", "captured", "wire")),
+        ("link", "i4"),
+        ("vlan", "u4"),  # a tag that the network card took off the frame
+    ]
 )
 MAX_RECORD_BYTES = 8 << 20
 MAX_INTERFACES = 256
@@ -47,7 +51,7 @@ class Container:
 
     def split(self, data: Array) -> tuple[Array, int]:
         """The whole frames at the start of the data, and how many bytes they take up."""
-        frames = np.empty(len(data) // 16, FRAME)
+        frames = np.empty(len(data) // 16 + 1, FRAME)
         split = _split_pcapng if self._is_pcapng else _split_pcap
         header_bytes = 0
         if not self._is_pcapng and not self._section["interfaces"][0]:
@@ -105,7 +109,7 @@ def _split_pcap(
         frame = frames[count]
         frame.time = _word(data, at, big) * 10**6 + microseconds
         frame.offset, frame.captured, frame.link = at + 16, captured, interface.link
-        frame.wire = _word(data, at + 12, big)
+        frame.wire, frame.vlan = _word(data, at + 12, big), 0
         count += 1
         at += 16 + captured
     return count, at, 0
@@ -176,7 +180,7 @@ def _read_packet(
     if number >= section.interfaces:
         return _BAD_INTERFACE
     interface = interfaces[number]
-    frame.offset, frame.link = at + header, interface.link
+    frame.offset, frame.link, frame.vlan = at + header, interface.link, 0
     frame.wire = _word(data, at + header - 4, big)
     frame.captured = min(frame.wire, room) if simple else _word(data, at + 20, big)
     if frame.captured > room:

@@ -5,10 +5,11 @@ import polars as pl
 
 from siemguard.errors import FormatError
 from siemguard.kernels import Array, Snapshot
-from siemguard.sources.capture import headers
+from siemguard.sources.capture import tshark
 from siemguard.sources.capture.containers import Container
 from siemguard.sources.capture.meter import Meter
-from siemguard.sources.capture.statistics import FINISHED, to_flows
+from siemguard.sources.capture.metering import Metering
+from siemguard.sources.needs import Needs
 from siemguard.sources.tally import Tally
 
 
@@ -18,57 +19,54 @@ class CaptureDecoder:
     chunk_bytes = 1 << 19  # small enough to be decoded while it is still in the CPU's cache
     addressed = True
 
-    def __init__(self, head: bytes, meter: Meter, tally: Tally, with_statistics: bool) -> None:
-        self._container = Container(head)
-        self._fragments = np.zeros(headers.FRAGMENT_SLOTS, headers.FRAGMENT)
-        self._meter = meter
-        self._tally = tally
-        self._with_statistics = with_statistics
-        self._finished: list[Array] = []
-        self._unsupported_link = 0
-        self.ready = 0
+    def __init__(self, head: bytes, meter: Meter, tally: Tally, needs: Needs) -> None:
+        self._head, self._container = head, Container(head)
+        self._meter, self._tally, self._may_use_tshark = meter, tally, needs.tshark
+        self._metering = Metering(meter, tally, needs.statistics)
+        self._has_begun = False
         self.columns = self.take().columns
-        tally.unit = "packets"
+
+    @property
+    def ready(self) -> int:
+        return self._metering.ready
+
+    def first_time(self) -> int | None:
+        frames, _ = Container(self._head).split(np.frombuffer(self._head, np.uint8).copy())
+        return int(frames["time"][0]) if len(frames) else None
 
     def feed(self, data: Array) -> int:
         frames, used = self._container.split(data)
         if not len(frames):
             return used
-        if not self._tally.records and not self._meter.continues_at(frames["time"][0]):
-            self._keep(self._meter.flush())
-        packets = np.empty(len(frames), headers.PACKET)
-        fates = np.zeros(4, np.int64)
-        count = headers.decode_frames(data, frames, self._fragments, packets, fates)
-        self._keep(self._meter.add(packets[:count]))
-
-        self._tally.records += len(frames)
-        self._tally.skipped["not IP"] += int(fates[headers.NOT_IP])
-        if fates[headers.DAMAGED]:
-            self._tally.reject("damaged or short header", int(fates[headers.DAMAGED]))
-        if fates[headers.UNSUPPORTED_LINK]:
-            self._tally.reject("unsupported link type", int(fates[headers.UNSUPPORTED_LINK]))
-            self._unsupported_link = int(frames["link"][0])
+        if not self._has_begun and not self._meter.continues_at(frames["time"][0]):
+            self._metering.keep(self._meter.flush())
+        self._has_begun = True
+        if self._may_use_tshark:
+            tshark.point_at_ip(data, frames)
+        self._metering.add(data, frames)
         return used
 
-    def _keep(self, finished: Array) -> None:
-        if len(finished):
-            self._finished.append(finished.view(np.uint8))  # bytes join faster than nested records
-            self.ready += len(finished)
+    def catch_up(self, rest: Array) -> None:
+        """Open flows stay in the meter, which goes by the packets' own clock."""
 
     def finish(self, rest: Array) -> None:
-        records = self._tally.records
         if len(rest):
-            raise FormatError(f"the capture is cut off after {records:,} whole packets")
-        if records and self._tally.rejected["unsupported link type"] == records:
-            raise FormatError(f"link type {self._unsupported_link} is not supported")
+            raise FormatError(f"the capture is cut off after {self._tally.records:,} whole packets")
+        if links := ", ".join(map(str, sorted(self._metering.unsupported_links))):
+            if not self._may_use_tshark:
+                remedy = "which is not enabled (tshark = true)"
+            elif tshark.is_installed():
+                remedy = "which finds IP in it only in compressed or encrypted form"
+            else:
+                remedy = f"which is missing: {tshark.HOW_TO_INSTALL}"
+            raise FormatError(f"link type {links} is read through tshark, {remedy}")
 
     def take(self) -> pl.DataFrame:
-        finished = np.concatenate([np.empty(0, np.uint8), *self._finished]).view(FINISHED)
-        self._finished, self.ready = [], 0
-        return to_flows(finished, self._with_statistics)
+        return self._metering.take()
 
     def snapshot(self) -> Snapshot:
-        return {"container": self._container.snapshot()}
+        return {"container": self._container.snapshot(), "has_begun": self._has_begun}
 
     def restore(self, snapshot: Snapshot) -> None:
         self._container.restore(snapshot["container"])
+        self._has_begun = snapshot["has_begun"]

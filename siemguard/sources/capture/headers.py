@@ -1,4 +1,4 @@
-"""Decoding link, IP and transport headers. No read goes past what was captured."""
+"""Decoding frames down to their innermost IP packet. No read goes past what was captured."""
 
 import numpy as np
 
@@ -6,6 +6,17 @@ from siemguard.flows.addresses import IPV4_MAPPED
 from siemguard.flows.community_id import ICMP_COUNTERPART
 from siemguard.flows.schema import ICMP, ICMP6, SCTP, TCP, UDP
 from siemguard.kernels import Array, Record, kernel, mix
+from siemguard.sources.capture.links import (
+    CUT_SHORT,
+    IPV4,
+    UNKNOWN_LINK,
+    enter_link,
+    enter_tunnel,
+    find_ip,
+    u16,
+    u32,
+    u64,
+)
 
 PACKET = np.dtype(
     [
@@ -27,165 +38,142 @@ PACKET = np.dtype(
     ]
 )
 
-# Later fragments have no transport header, so they borrow the ports of their first fragment.
-FRAGMENT = np.dtype([("key", "u8"), ("src_port", "i4"), ("dst_port", "i4")])
+# Later fragments have no transport header, so they join the flow of their first fragment.
+FRAGMENT = np.dtype([("key", "u8"), ("is_tunnel", "i8"), ("first", PACKET)])
 FRAGMENT_SLOTS = 4096
+MAX_TUNNEL_DEPTH = 8
 
-DECODED, NOT_IP, UNSUPPORTED_LINK, DAMAGED = range(4)
+DECODED, NOT_IP, UNSUPPORTED_LINK, DAMAGED, TOO_DEEP = range(5)
 
-_IPV4, _IPV6 = 0x0800, 0x86DD
-_LINK_ETHERNET, _LINK_COOKED, _LINK_COOKED2 = 1, 113, 276
-_LINKS_RAW, _LINKS_LOOPBACK = (12, 14, 101, 228, 229), (0, 108)
-_VLAN_TAGS, _MPLS, _PPPOE = (0x8100, 0x88A8, 0x9100), (0x8847, 0x8848), 0x8864
-_IPV6_OPTIONS, _IPV6_FRAGMENT = (0, 43, 60), 44
+_IPV6_OPTIONS, _IPV6_FRAGMENT, _IPV6_NOTHING = (0, 43, 60), 44, 59
 _WHOLE, _FIRST_FRAGMENT, _LATER_FRAGMENT = range(3)
 
 
+def decode(data: Array, frames: Array, fragments: Array) -> tuple[Array, Array]:
+    """A packet for each frame that was decoded, and every frame's fate."""
+    packets, fates = np.empty(len(frames), PACKET), np.empty(len(frames), np.uint8)
+    return packets[: _decode_frames(data, frames, fragments, packets, fates)], fates
+
+
 @kernel
-def decode_frames(
+def _decode_frames(
     data: Array, frames: Array, fragments: Array, packets: Array, fates: Array
 ) -> int:
-    """Fill `packets` from the IP frames and return how many. `fates` counts every frame."""
     count = 0
     for index in range(len(frames)):
-        fate = _decode_link(data, frames[index], fragments, packets[count])
-        fates[fate] += 1
-        count += fate == DECODED
+        fates[index] = _decode_frame(data, frames[index], fragments, packets[count])
+        count += fates[index] == DECODED
     return count
 
 
 @kernel
-def _u16(data: Array, at: int) -> int:
-    return int(np.int64(data[at]) << 8 | np.int64(data[at + 1]))
+def _decode_frame(data: Array, frame: Record, fragments: Array, packet: Record) -> int:
+    """`end` is where the capture ends; `stop`, where the packet did on the wire."""
+    end, stop = frame.offset + frame.captured, frame.offset + max(frame.wire, frame.captured)
+    kind, at = enter_link(data, frame.link, frame.offset, end)
+    kind, at, vlan = find_ip(data, kind, at, end, np.int64(frame.vlan))
+    if kind < 0:
+        return (
+            UNSUPPORTED_LINK if kind == UNKNOWN_LINK else DAMAGED if kind == CUT_SHORT else NOT_IP
+        )
 
-
-@kernel
-def _u32(data: Array, at: int) -> int:
-    return _u16(data, at) << 16 | _u16(data, at + 2)
-
-
-@kernel
-def _u64(data: Array, at: int) -> np.uint64:
-    return np.uint64(_u32(data, at) << 32 | _u32(data, at + 4))
-
-
-@kernel
-def _type_by_version(data: Array, at: int, end: int) -> int:
-    version = data[at] >> 4 if at < end else 0
-    return _IPV4 if version == 4 else _IPV6 if version == 6 else -1
-
-
-@kernel
-def _decode_link(data: Array, frame: Record, fragments: Array, packet: Record) -> int:
-    at, end, link = frame.offset, frame.offset + frame.captured, frame.link
-    if link in (_LINK_ETHERNET, _LINK_COOKED, _LINK_COOKED2):
-        size = 14 if link == _LINK_ETHERNET else 16 if link == _LINK_COOKED else 20
-        if at + size > end:
-            return DAMAGED
-        kind = _u16(data, at if link == _LINK_COOKED2 else at + size - 2)
-        at += size
-    elif link in _LINKS_RAW or link in _LINKS_LOOPBACK:
-        at += 4 if link in _LINKS_LOOPBACK else 0
-        kind = _type_by_version(data, at, end)
-    else:
-        return UNSUPPORTED_LINK
-
-    packet.time, packet.vlan = frame.time, 0
-    while kind != _IPV4 and kind != _IPV6:
-        if at + 8 > end:
-            return NOT_IP
-        if kind in _VLAN_TAGS:
-            packet.vlan = packet.vlan << 12 | _u16(data, at) & 0xFFF
-            kind, at = _u16(data, at + 2), at + 4
-        elif kind in _MPLS:
-            at += 4
-            if data[at - 2] & 1:  # bottom of the label stack
-                kind = _type_by_version(data, at, end)
-        elif kind == _PPPOE:
-            inner = _u16(data, at + 6)
-            kind, at = _IPV4 if inner == 0x21 else _IPV6 if inner == 0x57 else -1, at + 8
-        elif 0 <= kind <= 1500 and _u32(data, at) == 0xAAAA0300:  # LLC with SNAP
-            kind, at = _u16(data, at + 6), at + 8
+    packet.time = frame.time
+    tunnel_key = np.uint64(0)
+    for depth in range(MAX_TUNNEL_DEPTH + 1):
+        if kind == IPV4:
+            body, length, piece, datagram = _decode_ipv4(data, at, stop - at, packet)
         else:
-            return NOT_IP
-    on_wire = max(frame.wire, frame.captured) - (at - frame.offset)
-    if _type_by_version(data, at, end) != kind:
-        return DAMAGED
-    if kind == _IPV4:
-        return _decode_ipv4(data, at, end, on_wire, fragments, packet)
-    return _decode_ipv6(data, at, end, on_wire, fragments, packet)
+            body, length, piece, datagram = _decode_ipv6(data, at, end, stop - at, packet)
+        stop = min(at + length, stop) if depth else at + length  # a tunnel may be fragmented
+        end = min(end, stop)
+        packet.vlan, packet.ip_bytes = vlan, stop - at
+        packet.src_port, packet.dst_port, packet.window = -1, -1, -1
+        packet.flags, packet.sequence, packet.header = 0, 0, 0
+        key = np.uint64(0) if piece == _WHOLE else _datagram_key(datagram, packet)
+
+        if piece == _LATER_FRAGMENT:
+            packet.payload = max(stop - body, 0)
+            _join_first_fragment(fragments, key, packet)
+        else:
+            if packet.protocol != TCP:
+                kind, at = enter_tunnel(data, packet.protocol, body, end)
+                kind, at, vlan = find_ip(data, kind, at, end, np.int64(0))
+                if kind >= 0:  # IP; anything else counts as the tunnel's own flow
+                    tunnel_key = key or tunnel_key
+                    continue
+            _decode_transport(data, body, end - body, packet)
+            packet.payload = max(stop - body - packet.header, 0)
+            if key:
+                _remember(fragments, key, False, packet)
+        if tunnel_key:
+            _remember(fragments, tunnel_key, True, packet)
+        return DECODED
+    return TOO_DEEP
 
 
 @kernel
-def _decode_ipv4(
-    data: Array, at: int, end: int, on_wire: int, fragments: Array, packet: Record
-) -> int:
-    if at + 20 > end:
-        return DAMAGED
-    header = (data[at] & 15) * 4
-    length = _u16(data, at + 2) or on_wire  # segmentation offload leaves it zero
-    if header < 20 or length < header:
-        return DAMAGED
-    packet.protocol, packet.ip_bytes = data[at + 9], length
-    packet.src_high, packet.src_low = 0, IPV4_MAPPED | _u32(data, at + 12)
-    packet.dst_high, packet.dst_low = 0, IPV4_MAPPED | _u32(data, at + 16)
-    field = _u16(data, at + 6)
+def _decode_ipv4(data: Array, at: int, on_wire: int, packet: Record) -> tuple[int, int, int, int]:
+    """Where the body begins, the packet's length, which piece it is, and of which datagram."""
+    packet.protocol = data[at + 9]
+    packet.src_high, packet.src_low = 0, IPV4_MAPPED | u32(data, at + 12)
+    packet.dst_high, packet.dst_low = 0, IPV4_MAPPED | u32(data, at + 16)
+    length = u16(data, at + 2) or on_wire  # segmentation offload leaves it zero
+    field = u16(data, at + 6)
     piece = _LATER_FRAGMENT if field & 0x1FFF else _FIRST_FRAGMENT if field & 0x2000 else _WHOLE
-    datagram = _u16(data, at + 4)
-    _decode_body(data, at + header, at + length, end, piece, datagram, fragments, packet)
-    return DECODED
+    return at + (u16(data, at) >> 8 & 15) * 4, length, piece, u16(data, at + 4) << 8 | data[at + 9]
 
 
 @kernel
 def _decode_ipv6(
-    data: Array, at: int, end: int, on_wire: int, fragments: Array, packet: Record
-) -> int:
-    if at + 40 > end:
-        return DAMAGED
-    body, protocol = _u16(data, at + 4), data[at + 6]
-    length = 40 + body if body or protocol == 59 else on_wire  # zero in jumbograms and offload
-    packet.ip_bytes = length
-    packet.src_high, packet.src_low = _u64(data, at + 8), _u64(data, at + 16)
-    packet.dst_high, packet.dst_low = _u64(data, at + 24), _u64(data, at + 32)
-    stop, at, piece, datagram = at + length, at + 40, _WHOLE, 0
-    while at + 8 <= min(stop, end) and piece != _LATER_FRAGMENT:
+    data: Array, at: int, end: int, on_wire: int, packet: Record
+) -> tuple[int, int, int, int]:
+    body, protocol = u16(data, at + 4), data[at + 6]
+    # The length is zero in jumbograms and under offload.
+    length = 40 + body if body or protocol == _IPV6_NOTHING else on_wire
+    packet.src_high, packet.src_low = u64(data, at + 8), u64(data, at + 16)
+    packet.dst_high, packet.dst_low = u64(data, at + 24), u64(data, at + 32)
+    end, at, piece, datagram = min(at + length, end), at + 40, _WHOLE, 0
+    while at + 8 <= end and piece != _LATER_FRAGMENT:
         if protocol in _IPV6_OPTIONS:
             size = (data[at + 1] + 1) * 8
         elif protocol == _IPV6_FRAGMENT:
-            size, datagram = 8, _u32(data, at + 4)
-            piece = _LATER_FRAGMENT if _u16(data, at + 2) >> 3 else _FIRST_FRAGMENT
+            size, datagram = 8, u32(data, at + 4)
+            piece = _LATER_FRAGMENT if u16(data, at + 2) >> 3 else _FIRST_FRAGMENT
         else:
             break
         protocol, at = data[at], at + size
     packet.protocol = protocol
-    _decode_body(data, at, stop, end, piece, datagram, fragments, packet)
-    return DECODED
+    return at, length, piece, datagram
 
 
 @kernel
-def _decode_body(
-    data: Array,
-    at: int,
-    stop: int,
-    end: int,
-    piece: int,
-    datagram: int,
-    fragments: Array,
-    packet: Record,
-) -> None:
-    """`stop` is where the IP header says that the packet ends; `end`, where the capture does."""
-    packet.src_port, packet.dst_port, packet.window = -1, -1, -1
-    packet.flags, packet.sequence, packet.header = 0, 0, 0
-    if piece != _LATER_FRAGMENT:
-        _decode_transport(data, at, min(stop, end) - at, packet)
-    packet.payload = max(stop - at - packet.header, 0)
-    if piece != _WHOLE:
-        key = mix(mix(mix(datagram << 8 | packet.protocol, packet.src_low), packet.dst_low), 0)
-        first = fragments[key % np.uint64(FRAGMENT_SLOTS)]
-        if piece == _FIRST_FRAGMENT:
-            first.key, first.src_port, first.dst_port = key, packet.src_port, packet.dst_port
-        elif first.key == key:
-            packet.src_port, packet.dst_port = first.src_port, first.dst_port
+def _datagram_key(datagram: int, packet: Record) -> np.uint64:
+    key = mix(mix(mix(datagram, 0), packet.vlan), packet.src_high)
+    return np.uint64(mix(mix(mix(key, packet.src_low), packet.dst_high), packet.dst_low))
+
+
+@kernel
+def _remember(fragments: Array, key: np.uint64, is_tunnel: bool, packet: Record) -> None:
+    slot = fragments[key % np.uint64(FRAGMENT_SLOTS)]
+    slot.key, slot.is_tunnel = key, is_tunnel
+    copy_key(packet, slot.first)
+
+
+@kernel
+def _join_first_fragment(fragments: Array, key: np.uint64, packet: Record) -> None:
+    slot = fragments[key % np.uint64(FRAGMENT_SLOTS)]
+    if slot.key == key and packet.payload:
+        copy_key(slot.first, packet)
+        if slot.is_tunnel:  # the outer header is no part of the inner flow
+            packet.ip_bytes = packet.payload
+
+
+@kernel
+def copy_key(source: Record, target: Record) -> None:
+    target.src_high, target.src_low = source.src_high, source.src_low
+    target.dst_high, target.dst_low = source.dst_high, source.dst_low
+    target.src_port, target.dst_port = source.src_port, source.dst_port
+    target.vlan, target.protocol = source.vlan, source.protocol
 
 
 @kernel
@@ -194,11 +182,11 @@ def _decode_transport(data: Array, at: int, available: int, packet: Record) -> N
     if protocol in (TCP, UDP, SCTP):
         packet.header = 20 if protocol == TCP else 8 if protocol == UDP else 12
         if available >= 4:
-            packet.src_port, packet.dst_port = _u16(data, at), _u16(data, at + 2)
+            packet.src_port, packet.dst_port = u16(data, at), u16(data, at + 2)
         if protocol == TCP and available >= 14:
-            packet.sequence, packet.flags = _u32(data, at + 4), data[at + 13]
+            packet.sequence, packet.flags = u32(data, at + 4), data[at + 13]
             packet.header = max((data[at + 12] >> 4) * 4, 20)
-            packet.window = _u16(data, at + 14) if available >= 16 else -1
+            packet.window = u16(data, at + 14) if available >= 16 else -1
     elif protocol in (ICMP, ICMP6):
         packet.header = 8
         if available >= 2:

@@ -11,6 +11,7 @@ import numpy as np
 
 from siemguard.flows.schema import ACK, FIN, RST, SYN, TCP
 from siemguard.kernels import Array, Record, Snapshot, kernel, mix
+from siemguard.sources.capture.headers import FRAGMENT, FRAGMENT_SLOTS, copy_key
 from siemguard.sources.capture.statistics import (
     COUNTERS,
     FINISHED,
@@ -69,6 +70,7 @@ class Meter:
         self._buckets = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
         self._wheel = np.zeros(_SLOTS, _WHEEL_SLOT)
         self._state = np.zeros(1, _STATE)
+        self.fragments = np.zeros(FRAGMENT_SLOTS, FRAGMENT)  # a datagram can span two files too
         self._state["hash_key"] = secrets.randbits(64)
 
     @property
@@ -88,9 +90,12 @@ class Meter:
 
     def wait(self, seconds: float) -> Array:
         """The flows that end when this long passes after the last packet."""
+        return self.wait_until(self._state["previous"][0] + seconds)
+
+    def wait_until(self, epoch_seconds: float) -> Array:
+        """The flows that end when no packet comes before this time."""
         finished = np.empty(self.open_flows, FINISHED)
-        second = int(self._state["previous"][0] + seconds)
-        return finished[: _wait(self._table(finished), second)]
+        return finished[: _wait(self._table(finished), int(epoch_seconds))].copy()
 
     def flush(self) -> Array:
         """End every open flow, in the order in which they began."""
@@ -108,12 +113,21 @@ class Meter:
         return _Table(self._state, self._flows, self._buckets, self._wheel, finished)
 
     def snapshot(self) -> Snapshot:
-        used = self._flows[: self._state["used"][0] + 1]
-        return {"state": self._state, "flows": used, "buckets": self._buckets, "wheel": self._wheel}
+        """Views of the live arrays: store them before the next packet is added."""
+        return self._arrays() | {"flows": self._flows[: self._state["used"][0] + 1]}
 
     def restore(self, snapshot: Snapshot) -> None:
         for name, saved in snapshot.items():
-            getattr(self, f"_{name}")[: len(saved)] = saved
+            self._arrays()[name][: len(saved)] = saved
+
+    def _arrays(self) -> dict[str, Array]:
+        return {
+            "state": self._state,
+            "flows": self._flows,
+            "buckets": self._buckets,
+            "wheel": self._wheel,
+            "fragments": self.fragments,
+        }
 
 
 @kernel
@@ -209,24 +223,16 @@ def _open(table: _Table, bucket: _Index, packet: Record) -> int:
     if state.free:
         index = state.free
         state.free = flows[index].chain
-        flows[index] = flows[0]
     else:
         state.used += 1
         index = state.used
+    flows[index] = flows[0]
     state.open += 1
     flow = flows[index]
-    _copy_key(packet, flow)
+    copy_key(packet, flow)
     flow.sequence, flow.bucket, flow.chain = packet.sequence, bucket, buckets[bucket]
     buckets[bucket] = index
     return int(index)
-
-
-@kernel
-def _copy_key(source: Record, target: Record) -> None:
-    target.src_high, target.src_low = source.src_high, source.src_low
-    target.dst_high, target.dst_low = source.dst_high, source.dst_low
-    target.src_port, target.dst_port = source.src_port, source.dst_port
-    target.vlan, target.protocol = source.vlan, source.protocol
 
 
 @kernel
@@ -235,7 +241,7 @@ def _report(table: _Table, flow: Record) -> None:
     record = table.finished[state.finished]
     state.finished += 1
     end_activity(flow.counters)
-    _copy_key(flow, record)
+    copy_key(flow, record)
     record["counters"] = flow.counters
 
 
@@ -316,16 +322,13 @@ def _follow_clock(table: _Table, second: int) -> None:
 def _wait(table: _Table, second: int) -> int:
     state, flows, wheel = table.state[0], table.flows, table.wheel
     # After a long silence, one turn of the wheel meets every flow.
-    first = state.clock + 1
-    last = min(second, state.clock + _SLOTS)
-    for now in range(first, last + 1):
+    for now in range(max(state.clock, second - _SLOTS) + 1, second + 1):
         state.clock = now
         slot = wheel[now % _SLOTS]
         while slot.first:
             index = np.int64(slot.first)
-            if _deadline(flows[index]) // _SECOND < (second if second > last else now):
+            if _deadline(flows[index]) // _SECOND < now:
                 _finish(table, index)
             else:
                 _schedule(table, index)
-    state.clock = max(state.clock, second)
     return int(state.finished)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from siemguard.kernels import Array, kernel
-from siemguard.sources.exports.layout import SPACED_LABELS, Layout
+from siemguard.sources.exports.layout import NESTED, SPACED_LABELS, Layout
 from siemguard.sources.exports.profile import column_names
 
 _UNSET = ["-", "(empty)", ""]
@@ -101,8 +101,15 @@ def _unquoted_separators(line: Array, separator: int) -> int:
 def _parse_json(
     data: bytes, layout: Layout, names: list[str], wanted: list[str]
 ) -> tuple[pl.DataFrame, Array]:
-    keys = {key: name for key, name in zip(layout.spellings, names, strict=True) if name in wanted}
-    schema = dict.fromkeys(keys, pl.String)
+    paths = {
+        name: key.partition(NESTED)[::2]
+        for key, name in zip(layout.spellings, names, strict=True)
+        if name in wanted
+    }
+    schema: dict[str, pl.DataType] = {}
+    for key in dict.fromkeys(outer for outer, _ in paths.values()):
+        fields = {inner: pl.String for outer, inner in paths.values() if outer == key and inner}
+        schema[key] = pl.Struct(fields) if fields else pl.String()
     verdicts = np.zeros(data.count(b"\n"), np.uint8)
     try:
         cells = pl.read_ndjson(b"\n" + data, schema=schema)
@@ -114,8 +121,14 @@ def _parse_json(
         verdicts[:] = np.where(is_object, _GOOD, np.where(lines == "", _BLANK, _BAD))
         if is_object.any():
             cells = pl.read_ndjson(
-                lines.filter(is_object).str.join("\n")[0].encode(), schema=schema
+                lines.filter(is_object).str.join("\n")[0].encode(),
+                schema=schema,
+                ignore_errors=True,
             )
         else:
             cells = cells.clear()
-    return cells.rename(keys), verdicts
+    columns = (
+        (cells[outer].struct.field(inner) if inner else cells[outer]).alias(name)
+        for name, (outer, inner) in paths.items()
+    )
+    return pl.DataFrame(list(columns)), verdicts

@@ -14,7 +14,7 @@ _ZEEK_STATES = {  # the usual history behind each state
     "S0": "S", "S1": "ShADd", "SF": "ShADdFf", "REJ": "Sr", "S2": "ShADdF", "S3": "ShADdf",
     "RSTO": "ShADdR", "RSTR": "ShADdr", "RSTOS0": "SR", "RSTRH": "hr", "SH": "SF", "SHR": "hf",
 }  # fmt: skip
-_ARGUS_LETTERS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": URG, "E": ECE, "C": CWR}
+_FLAG_LETTERS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": URG, "E": ECE, "C": CWR}
 
 
 def _union(letters: str, meanings: dict[str, int]) -> int:
@@ -34,7 +34,17 @@ def zeek_state(state: str) -> _Flags:
 
 def argus_state(state: str) -> _Flags:
     src, separator, dst = state.partition("_")
-    return (_union(src, _ARGUS_LETTERS), _union(dst, _ARGUS_LETTERS)) if separator else None
+    return (_union(src, _FLAG_LETTERS), _union(dst, _FLAG_LETTERS)) if separator else None
+
+
+def flag_letters(text: pl.Series) -> pl.Series:
+    """One side's flags as nfdump shows them: `...AP.SF`."""
+    known = {
+        spelling: float(_union(spelling, _FLAG_LETTERS))
+        for spelling in text.drop_nulls().unique()
+        if set(spelling) <= {".", *_FLAG_LETTERS}
+    }
+    return text.replace_strict(known, default=None, return_dtype=pl.Float64)
 
 
 _NOTATIONS: dict[str, Callable[[str], _Flags]] = {

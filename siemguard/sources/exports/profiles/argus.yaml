@@ -1,10 +1,10 @@
 name: argus
 requires: [starttime, proto, srcaddr, dstaddr, totpkts]
-text: [proto, label]
+text: [proto]
 skip:
   not IP: >-
     TRIM(proto) IN ('man', 'arp', 'rarp', 'llc', 'lldp', 'ipx/spx', 'stp', 'isis', 'loop', 'eapol',
-    'decr', 'ncp', 'ddp', 'aarp', 'pppoe', 'cdp', 'ether', 'unas', 'well')
+    'decr', 'ncp', 'ddp', 'aarp', 'pppoe', 'cdp', 'ether', 'well')
 fields:
   start: starttime
   src_ip: srcaddr
@@ -12,7 +12,11 @@ fields:
   dst_ip: dstaddr
   dst_port: dport
   protocol: proto
-time_formats: ["%Y/%m/%d %H:%M:%S%.f", "%Y-%m-%d+%H:%M:%S%.f"]
+# For ICMP over IPv4, the source port is hexadecimal and holds both code and type.
+icmp:
+  - sport % 256
+  - CASE WHEN TRIM(proto) = 'icmp' THEN FLOOR(sport / 256) ELSE dport END
+time_formats: ["%Y-%m-%d+%H:%M:%S%.f"]
 columns:
   duration: dur
   packets: totpkts
@@ -20,11 +24,11 @@ columns:
     COALESCE(srcpkts, totpkts - dstpkts,
     CASE WHEN srcbytes = totbytes THEN totpkts WHEN srcbytes = 0 THEN 0 WHEN totpkts = 2 THEN 1 END)
   dst_packets: totpkts - src_packets
-  # Argus counts the 14-byte Ethernet header. Where it gives no packet count per side, the headers
+  # Argus counts whole frames. Where it gives no packet count per side, the link headers
   # are shared out evenly, as far as each side's bytes allow.
-  bytes: totbytes - 14 * totpkts
+  bytes: totbytes - link_header * totpkts
   src_bytes: >-
-    srcbytes - 14 * COALESCE(src_packets,
+    srcbytes - link_header * COALESCE(src_packets,
     GREATEST(LEAST(totpkts / 2, srcbytes / 54), totpkts - (totbytes - srcbytes) / 54))
   dst_bytes: bytes - src_bytes
 tcp_flags:

@@ -2,7 +2,6 @@
 name: cicflowmeter-python
 requires: [flow_duration, tot_fwd_pkts, totlen_fwd_pkts, flow_pkts_s, cwr_flag_count, src_ip]
 keep_all: true
-text: [label]
 fields:
   start: timestamp
   src_ip: src_ip
@@ -15,5 +14,5 @@ columns:
   duration: CASE WHEN flow_pkts_s > 0 THEN (tot_fwd_pkts + tot_bwd_pkts) / flow_pkts_s ELSE 0 END
   src_packets: GREATEST(tot_fwd_pkts - 1, 1)
   dst_packets: tot_bwd_pkts
-  src_bytes: (totlen_fwd_pkts / tot_fwd_pkts - 14) * src_packets
-  dst_bytes: totlen_bwd_pkts - 14 * tot_bwd_pkts
+  src_bytes: (totlen_fwd_pkts / tot_fwd_pkts - link_header) * src_packets
+  dst_bytes: totlen_bwd_pkts - link_header * tot_bwd_pkts

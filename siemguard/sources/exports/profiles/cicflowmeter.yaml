@@ -4,7 +4,7 @@
 name: cicflowmeter
 requires: [flow_duration, tot_fwd_pkts, tot_bwd_pkts, totlen_fwd_pkts, totlen_bwd_pkts]
 keep_all: true
-text: [label]
+label_details: [activity, attempted_category]
 aliases:
   src_ip: [source_ip]
   dst_ip: [destination_ip]
@@ -36,7 +36,8 @@ fields:
   dst_ip: dst_ip
   dst_port: dst_port
   protocol: protocol
-time_formats: ["%d/%m/%Y %I:%M:%S %p", "%d/%m/%Y %H:%M:%S%.f", "%d/%m/%Y %H:%M"]
+date_order: dmy
+icmp: [icmp_type, icmp_code]
 columns:
   duration: flow_duration / 1000000
   src_packets: tot_fwd_pkts

@@ -3,7 +3,7 @@ requires: [ts, id_orig_h, id_resp_h, proto, conn_state]
 aliases:
   detailed_label: [detailedlabel]
 sparse_keys: [duration, history, orig_pkts, resp_pkts, orig_ip_bytes, resp_ip_bytes, ip_proto, label]
-text: [conn_state, path, label, detailed_label]
+text: [conn_state, path]
 skip:
   not a conn record: conn_state IS NULL AND orig_pkts IS NULL AND path <> 'conn'
 fields:

@@ -1,0 +1,88 @@
+"""A network interface as a source. It needs CAP_NET_RAW and nothing else."""
+
+import time
+from contextlib import suppress
+
+import polars as pl
+
+from siemguard.errors import SiemguardError
+from siemguard.kernels import Snapshot
+from siemguard.sources.capture.meter import Meter
+from siemguard.sources.capture.metering import Metering
+from siemguard.sources.capture.ring import BLOCK_SECONDS, Ring
+from siemguard.sources.needs import Needs
+from siemguard.sources.source import BATCH_FLOWS
+from siemguard.sources.tally import DROPPED, Tally
+
+BUFFER_BYTES = 64 << 20
+_BLOCKS_AT_ONCE = 8
+_UNSEEN_SECONDS = 2.5 * BLOCK_SECONDS  # the newest packets are still in the kernel's open block
+
+
+class LiveInterface:
+    addressed = True
+
+    def __init__(
+        self,
+        needs: Needs,
+        interface: str,
+        bpf: str = "",
+        promiscuous: bool = True,
+        buffer_bytes: int = BUFFER_BYTES,
+    ) -> None:
+        """`bpf` is a filter as tcpdump takes it. A mirror port needs `promiscuous`."""
+        self.tally = Tally(format="interface")
+        self.meter = Meter()
+        self._metering = Metering(self.meter, self.tally, needs.statistics)
+        self.columns = self._metering.take().columns
+        try:
+            self._ring = Ring(interface, bpf, promiscuous, buffer_bytes)
+        except PermissionError as error:
+            raise SiemguardError(f"{interface}: capturing needs CAP_NET_RAW") from error
+        except OSError as error:
+            raise SiemguardError(f"{interface}: {error.strerror or error}") from error
+
+    @property
+    def is_present(self) -> bool:
+        """False while the interface is removed. Capture goes on when it is back."""
+        return self._ring.is_bound
+
+    def read(self) -> pl.DataFrame | None:
+        if not self.is_present:
+            with suppress(OSError):
+                self._ring.bind()
+        now = time.time()
+        if self._drain(BATCH_FLOWS):
+            self._metering.keep(self.meter.wait_until(now - _UNSEEN_SECONDS))
+            if not self._metering.ready:
+                return None
+        return self._metering.take()
+
+    def _drain(self, most_flows: float) -> bool:
+        """Whether it caught up. It stops after one lap, so a flood cannot hold up the caller."""
+        self.tally.lose(DROPPED, self._ring.drops())
+        done = 0
+        while done < self._ring.blocks and self._metering.ready < most_flows:
+            frames, blocks = self._ring.frames(_BLOCKS_AT_ONCE)
+            if not blocks:
+                return True
+            self._metering.add(self._ring.data, frames)
+            self._ring.give_back(blocks)
+            done += blocks
+        return False
+
+    def finish(self) -> pl.DataFrame:
+        """Every flow so far, ended or not."""
+        time.sleep(_UNSEEN_SECONDS)
+        self._drain(float("inf"))
+        self._metering.keep(self.meter.flush())
+        return self._metering.take()
+
+    def snapshot(self) -> Snapshot:
+        return self.meter.snapshot()
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.meter.restore(snapshot)
+
+    def close(self) -> None:
+        self._ring.close()

@@ -1,0 +1,57 @@
+"""Captures metered by the Python cicflowmeter, for models that were trained on its columns."""
+
+import io
+import os
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from siemguard.errors import FormatError, SiemguardError
+from siemguard.sources.capture.meter import Meter
+from siemguard.sources.exports.profile import profiles
+from siemguard.sources.needs import Needs
+from siemguard.sources.stream import StreamSource
+from siemguard.sources.window import Window
+
+FORMAT = "cicflowmeter-python"
+_FAILURE = "Error processing"  # it says so, and exits with success
+
+
+def meter_capture(window: Window, executable: Path, needs: Needs, meter: Meter) -> StreamSource:
+    """Run it to the end of the capture, and read the rows that it wrote."""
+    with tempfile.TemporaryDirectory(prefix="siemguard-") as scratch:
+        with Path(scratch, "capture.pcap").open("wb") as unpacked:
+            while len(window.data) or window.fill(1 << 20):
+                unpacked.write(window.data.data)
+                window.consume(len(window.data))
+        if window.fault:
+            raise window.fault
+        _run(executable, scratch)
+        table = Path(scratch, "capture.csv")
+        if not table.exists() or not table.stat().st_size:  # no IPv4 TCP or UDP in the capture
+            profile = profiles()[FORMAT]
+            header = dict.fromkeys([*profile.requires, *profile.fields.values(), *needs.columns])
+            table.write_text(",".join(header) + "\n")
+        rows: io.BufferedReader = io.BufferedReader(io.BytesIO(table.read_bytes()))
+    return StreamSource(Window(rows), replace(needs, format=FORMAT, time_zone="UTC"), meter)
+
+
+def _run(executable: Path, directory: str) -> None:
+    try:
+        result = subprocess.run(
+            [executable, "-d", directory, "-c", directory],  # its option for one file is broken
+            env=os.environ | {"TZ": "UTC"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    except OSError as error:
+        raise SiemguardError(
+            f"{executable}: {error.strerror}; install cicflowmeter 0.5 with Python 3.12 or later"
+        ) from error
+    failures = [line for line in result.stdout.splitlines() if line.startswith(_FAILURE)]
+    if result.returncode or failures:
+        said = failures or result.stderr.strip().splitlines() or [f"exit {result.returncode}"]
+        raise FormatError(f"cicflowmeter failed: {said[-1]}")

@@ -1,0 +1,65 @@
+"""Addresses, protocol and ports from text, in the form that the packet meter gives them."""
+
+import polars as pl
+
+from siemguard.flows.addresses import parse_addresses
+from siemguard.flows.community_id import icmp_counterparts
+from siemguard.flows.protocols import PROTOCOL_NUMBERS, WITH_PORTS
+from siemguard.flows.schema import ICMP, ICMP6, SIDES, UDP
+from siemguard.sources.exports import values
+from siemguard.sources.exports.batch import Batch
+
+_SPELLINGS = {
+    **PROTOCOL_NUMBERS,
+    **{str(number): number for number in range(256)},
+    **{f"{number}.0": number for number in range(256)},
+    **dict.fromkeys(("rtp", "rtcp", "udt"), UDP),  # Argus names what it finds inside UDP
+    **dict.fromkeys(("icmp6", "icmpv6"), ICMP6),
+    **{"ip": 0, "ip-encap": 4, "ipnip": 4, "rte6": 43, "frag6": 44, "nohe6": 59, "opts6": 60},
+    **{"ipv6-no": 59, "ospfigp": 89, "igrp": 9},
+    **dict.fromkeys(("unknown_transport", "unknown", "unas"), -1),  # the exporter does not know
+}
+_IS_ICMP = pl.col("protocol").is_in([ICMP, ICMP6])
+
+
+def read_endpoints(batch: Batch, text: dict[str, pl.Series], required: bool) -> pl.DataFrame:
+    columns = {}
+    for side in SIDES:
+        address = text[f"{side}_ip"]
+        columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(address)
+        batch.check(address, columns[f"{side}_low"], required)
+    protocol = _protocols(batch, text["protocol"])
+    if "protocol_number" in text:
+        protocol = protocol.fill_null(_protocols(batch, text["protocol_number"]))
+    # For other protocols, exporters write zero or whatever else they have, such as ESP's SPI.
+    has_ports = protocol.is_in(WITH_PORTS).fill_null(True)
+    for side in SIDES:
+        port = text[f"{side}_port"].set(~has_ports, None)
+        columns[f"{side}_port"] = values.numbers(port).cast(pl.UInt16, strict=False)
+        batch.check(port, columns[f"{side}_port"])
+    return pl.DataFrame({**columns, "protocol": protocol})
+
+
+def _protocols(batch: Batch, text: pl.Series) -> pl.Series:
+    known = {name: _SPELLINGS.get(name.strip().lower()) for name in text.drop_nulls().unique()}
+    numbers = text.replace_strict(known, default=None, return_dtype=pl.Int16)
+    batch.check(text, numbers)
+    return numbers.cast(pl.UInt8, strict=False)
+
+
+def standard_icmp(flows: pl.DataFrame, type_and_code: pl.DataFrame | None) -> pl.DataFrame:
+    """Put the type and its counterpart in the ports. Zeek also calls ICMPv6 icmp."""
+    if not flows.select(_IS_ICMP.any()).item():
+        return flows
+    if type_and_code is not None:
+        flows = flows.with_columns(
+            pl.when(_IS_ICMP).then(value).otherwise(port).alias(port)
+            for port, value in zip(("src_port", "dst_port"), type_and_code, strict=True)
+        )
+    over_ipv6 = (pl.col("src_high") != 0) | (pl.col("dst_high") != 0)
+    is_misnamed = (pl.col("protocol") == ICMP) & over_ipv6
+    flows = flows.with_columns(protocol=pl.when(is_misnamed).then(ICMP6).otherwise("protocol"))
+    types = flows["src_port"].fill_null(255).to_numpy()
+    reply = pl.Series(icmp_counterparts(flows["protocol"].fill_null(0).to_numpy(), types))
+    dst_port = pl.when(reply >= 0).then(reply).otherwise("dst_port")
+    return flows.with_columns(dst_port=dst_port.cast(pl.UInt16))

@@ -1,0 +1,42 @@
+"""A JSON array of objects, as nfdump writes it, rewritten with one object to a line."""
+
+import numpy as np
+
+from siemguard.kernels import Array, kernel
+
+_NEWLINE, _SPACE, _QUOTE, _BACKSLASH, _OPEN, _CLOSE = b'\n "\\{}'
+_BETWEEN_OBJECTS = tuple(b"[],")
+
+
+def object_lines(data: Array) -> tuple[bytes, int]:
+    """The whole objects at the start of the data, and how many bytes they took up."""
+    lines = np.empty(2 * len(data), np.uint8)
+    length, used = _rewrite(data, lines)
+    return lines[:length].tobytes(), used
+
+
+@kernel
+def _rewrite(data: Array, lines: Array) -> tuple[int, int]:
+    written = length = used = depth = 0
+    in_string = is_escaped = False
+    for at in range(len(data)):
+        code = data[at]
+        if not depth and (code <= _SPACE or code >= 0x80 or code in _BETWEEN_OBJECTS):
+            used = at + 1 if written == length else used
+            continue
+        lines[written] = _SPACE if code == _NEWLINE else code
+        written += 1
+        if in_string:  # a string that is left open damages only its own object
+            in_string = code != _NEWLINE and (is_escaped or code != _QUOTE)
+            is_escaped = not is_escaped and code == _BACKSLASH
+        elif code == _QUOTE:
+            in_string, is_escaped = True, False
+        elif code == _OPEN:
+            depth += 1
+        elif code == _CLOSE:
+            depth = max(depth - 1, 0)
+            if not depth:
+                lines[written] = _NEWLINE
+                written += 1
+                length, used = written, at + 1
+    return length, used

@@ -1,0 +1,152 @@
+"""A profile applied to one file's header: rows of text to the flow table's columns."""
+
+import polars as pl
+
+from siemguard.flows.files import restore_formula
+from siemguard.flows.labels import normalise_label
+from siemguard.flows.schema import CORE, FLAG_NAMES, KNOWN, SIDES, STATISTICS, TCP, conform
+from siemguard.sources.exports import values
+from siemguard.sources.exports.batch import Batch, joined
+from siemguard.sources.exports.endpoints import read_endpoints, standard_icmp
+from siemguard.sources.exports.profile import (
+    ENDPOINT_FIELDS,
+    LINK_HEADER,
+    OWN,
+    Profile,
+    column_name,
+    expression,
+    inputs_of,
+)
+from siemguard.sources.exports.tcp_flags import parse_flags
+from siemguard.sources.exports.times import Times
+from siemguard.sources.needs import Needs
+
+ETHERNET_HEADER = 14
+_LARGEST_COUNT = 2.0**53
+_TCP_ONLY = {
+    f"{side}_{name}"
+    for side in SIDES
+    for name in ("tcp_flags", *(f"{flag}_packets" for flag in FLAG_NAMES))
+}
+
+
+class Mapping:
+    def __init__(self, profile: Profile, sample: pl.DataFrame, needs: Needs) -> None:
+        self._profile = profile
+        self._found = profile.locate(sample.columns)
+        self._fields = {name: expression(sql) for name, sql in profile.fields.items()}
+        self.addressed = all(self._is_given(sample, name) for name in ("start", "src_ip", "dst_ip"))
+        self.times = Times(self.field(sample, "start"), profile, needs)
+        self._link_header = ETHERNET_HEADER if needs.link_header is None else needs.link_header
+
+        self._columns = {
+            name: expression(sql)
+            for name, sql in profile.columns.items()
+            if (profile is not OWN or name in self._found)
+            and (needs.statistics or name not in STATISTICS or name.endswith("_bytes"))
+        }
+        self._icmp = list(map(expression, profile.icmp))
+        self._skips = {reason: expression(sql) for reason, sql in profile.skip.items()}
+        label = expression(profile.label)
+        self._label = [label] if needs.further or not self.addressed else []
+        self._inputs = inputs_of([*self._columns.values(), *self._skips.values(), *self._icmp])
+        self._texts = {"label", *inputs_of([label]), *map(column_name, profile.text)}
+        self.counts_frames = LINK_HEADER in self._inputs
+
+        # Of the file's columns: those that are converted, and those that give the label away.
+        self.converted = self._holding([*self._inputs, *inputs_of(self._fields.values())])
+        self.labelling = self._holding(["label", *inputs_of([label]), *profile.label_details])
+        self.read = self.converted | self._holding(list(profile.tcp_flags.values()))
+
+    def _holding(self, names: list[str]) -> set[str]:
+        return {column for name in names for column in self._found.get(column_name(name), [])}
+
+    def _is_given(self, sample: pl.DataFrame, name: str) -> bool:
+        if name not in self._fields or not self._holding(inputs_of([self._fields[name]])):
+            return False
+        may_lack_flows = sample.is_empty() or bool(self._profile.skip)
+        return may_lack_flows or self.field(sample, name).count() > 0
+
+    def _source(self, cells: pl.DataFrame, name: str) -> pl.Series:
+        return joined(cells, self._found.get(column_name(name), [])).alias(name)
+
+    def _evaluate(self, cells: pl.DataFrame, text: pl.Expr) -> pl.Series:
+        inputs = [self._source(cells, name) for name in inputs_of([text])] or [joined(cells, [])]
+        if text.meta.is_column():
+            return inputs[0]
+        return pl.DataFrame(inputs).with_columns(text.cast(pl.String))[text.meta.output_name()]
+
+    def field(self, cells: pl.DataFrame, name: str) -> pl.Series:
+        if name in self._fields:
+            return self._evaluate(cells, self._fields[name])
+        return joined(cells, []).alias(name)
+
+    def flows(self, batch: Batch) -> pl.DataFrame:
+        cells = batch.cells
+        text = {name: self._source(cells, name) for name in self._inputs}
+        inputs = pl.DataFrame([self._parse(each) for each in text.values()] or [joined(cells, [])])
+        for reason, rows in self._skips.items():
+            batch.tally.skipped[reason] += len(batch.drop(inputs.select(rows).to_series()))
+        start = self._time(batch, "start", self.addressed)
+        fields = {name: self.field(cells, name) for name in (*ENDPOINT_FIELDS, *self._fields)}
+        flows = read_endpoints(batch, fields, self.addressed).insert_column(0, start)
+        for name in self._inputs:
+            batch.check(text[name], inputs[name])
+
+        measured = inputs.lazy().with_columns(pl.lit(self._link_header).alias(LINK_HEADER))
+        icmp = measured.select(
+            _plausible(value, pl.UInt16()).alias(name)
+            for name, value in zip(("type", "code"), self._icmp, strict=False)
+        )
+        flows = standard_icmp(flows, icmp.collect() if self._icmp else None)
+        for name, value in self._columns.items():
+            measured = measured.with_columns(_plausible(value, KNOWN[name]).alias(name))
+        flows = flows.hstack(measured.select(list(self._columns)).collect().get_columns())
+        for label in self._label:
+            written = pl.lit(self._evaluate(cells, label))
+            flows = flows.with_columns(label=normalise_label(restore_formula(written)))
+        return self._complete(batch, conform(flows, CORE))
+
+    def _parse(self, text: pl.Series) -> pl.Series:
+        name = column_name(text.name)
+        if name in self._texts:
+            return text
+        return values.NOTATIONS[self._profile.notations.get(name, "number")](text).alias(text.name)
+
+    def _time(self, batch: Batch, name: str, required: bool = False) -> pl.Series:
+        text = self.field(batch.cells, name)
+        times = self.times(text).alias(name)
+        batch.check(text, times, required)
+        return times
+
+    def _complete(self, batch: Batch, flows: pl.DataFrame) -> pl.DataFrame:
+        """Fill in what follows from other columns."""
+        if "end" in self._fields:
+            span = (self._time(batch, "end").to_physical() - flows["start"].to_physical()) / 1e6
+            flows = flows.with_columns(
+                pl.col("duration").fill_null(span.set(span < 0, None).round(6))
+            )
+        if self._profile.tcp_flags:
+            both = pl.coalesce(
+                pl.lit(parse_flags(notation, self._source(batch.cells, name)))
+                for notation, name in self._profile.tcp_flags.items()
+            )
+            flows = flows.with_columns(
+                src_tcp_flags=(both // 256).cast(pl.UInt8),
+                dst_tcp_flags=(both % 256).cast(pl.UInt8),
+            )
+        may_be_tcp = (pl.col("protocol") == TCP).fill_null(True)
+        return flows.with_columns(
+            *(pl.when(may_be_tcp).then(name) for name in flows.columns if name in _TCP_ONLY),
+            *(
+                pl.col(total).fill_null(pl.col(f"src_{total}") + pl.col(f"dst_{total}"))
+                for total in ("packets", "bytes")
+            ),
+        )
+
+
+def _plausible(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Exporters write infinity, NaN or -1 for what they could not measure."""
+    value = value.cast(pl.Float64)
+    value = pl.when(value.is_between(0, _LARGEST_COUNT)).then(value)
+    return value if dtype.is_float() else value.round().cast(dtype, strict=False)

@@ -1,0 +1,82 @@
+"""A file's bytes, unpacked, through a buffer that holds what is read but not yet decoded."""
+
+import bz2
+import gzip
+import lzma
+import math
+import sys
+import time
+import zlib
+from collections.abc import Callable
+from io import BufferedIOBase, BufferedReader
+
+import numpy as np
+
+from siemguard.errors import FormatError
+from siemguard.kernels import Array
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_CAPACITY = 24 << 20  # the longest record or chunk, with room to spare
+_UNPACKERS: dict[bytes, tuple[str, Callable[[BufferedReader], BufferedIOBase]]] = {
+    b"\x1f\x8b": ("gzip", lambda file: gzip.GzipFile(fileobj=file)),
+    b"\x28\xb5\x2f\xfd": ("zstd", zstd.ZstdFile),
+    b"\x50\x2a\x4d\x18": ("zstd", zstd.ZstdFile),  # pzstd begins with a skippable frame
+    b"\xfd7zX": ("xz", lzma.LZMAFile),
+    b"BZh": ("bzip2", bz2.BZ2File),
+}
+
+
+class Window:
+    def __init__(self, file: BufferedReader) -> None:
+        self._stream: BufferedIOBase = file
+        self._compression = ""
+        for magic, (name, unpacker) in _UNPACKERS.items():
+            if file.peek(4).startswith(magic):
+                self._compression, self._stream = name, unpacker(file)
+                break
+        self._buffer = np.empty(_CAPACITY, np.uint8)
+        self._held = 0
+        self.offset = 0  # bytes decoded
+        self.fault: FormatError | None = None  # why no more can be read
+        self.is_pipe = not file.seekable()
+        self.fill(4)  # enough to tell a capture
+
+    @property
+    def data(self) -> Array:
+        return self._buffer[: self._held]
+
+    def fill(self, count: int, deadline: float = math.inf) -> int:
+        """Read in small steps, so that all that comes before any damage is kept."""
+        before = self._held
+        room = self._buffer.data[: before + count]
+        try:
+            while not self.fault and (got := self._read_into(room[self._held :])):
+                self._held += got
+                if time.monotonic() > deadline:
+                    break
+        except EOFError:
+            self.fault = FormatError(f"the {self._compression} data is cut off")
+        except (OSError, zlib.error, zstd.ZstdError, lzma.LZMAError) as error:
+            if getattr(error, "errno", None):
+                raise
+            self.fault = FormatError(f"the {self._compression} data is damaged ({error})")
+        return self._held - before
+
+    def _read_into(self, room: memoryview) -> int:
+        if self._compression or self.is_pipe:
+            # The stream's own method, with bytes in hand, would wait or fail trying to get more.
+            return BufferedIOBase.readinto1(self._stream, room)
+        return self._stream.readinto1(room)
+
+    def consume(self, count: int) -> None:
+        self._buffer[: self._held - count] = self._buffer[count : self._held]
+        self._held -= count
+        self.offset += count
+
+    def seek(self, offset: int) -> None:
+        self.offset, self._held, self.fault = offset, 0, None
+        self._stream.seek(offset)
