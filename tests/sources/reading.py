@@ -1,0 +1,52 @@
+"""Reading inputs to the end, as the commands do."""
+
+import time
+from typing import NamedTuple
+
+import polars as pl
+
+from siemguard.flows.files import present
+from siemguard.sources.files import FileSet
+from siemguard.sources.needs import Needs
+from siemguard.sources.tally import Tally
+
+ENDS = ("src_ip", "src_port", "dst_ip", "dst_port", "protocol")
+COUNTS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
+
+
+class Reading(NamedTuple):
+    flows: pl.DataFrame
+    tally: Tally | None
+    faults: list[str]
+
+    def rows(self, *columns):
+        assert not self.faults
+        return self.flows.select(columns).rows()
+
+
+def read(*paths, **needs):
+    files = FileSet(paths, Needs(**needs))
+    batches = list(files)
+    flows = present(pl.concat(batches, how="diagonal")) if batches else pl.DataFrame()
+    return Reading(flows, files.accounts[0].tally if files.accounts else None, files.faults)
+
+
+def left_out(tally):
+    return tally.skipped.total() + tally.rejected.total()
+
+
+def samples(folder):
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not path.name.startswith(("MANIFEST", "baseline"))
+    ]
+
+
+def wait_for(poll):
+    """The first result that is not None. The limit only keeps a broken test from hanging."""
+    for _ in range(3000):
+        if (result := poll()) is not None:
+            return result
+        time.sleep(0.01)
+    raise TimeoutError

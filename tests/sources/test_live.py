@@ -1,0 +1,106 @@
+import socket
+import struct
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+
+import pytest
+
+from siemguard.errors import SiemguardError
+from siemguard.flows.files import present
+from siemguard.flows.schema import ACK, SYN
+from siemguard.sources.capture.live import LiveInterface
+from siemguard.sources.needs import Needs
+from siemguard.sources.tally import DROPPED
+from tests.needs import ROOT, program
+from tests.sources.network import NEAR, add_pair, link, own_network, send
+from tests.sources.packets import client, conversation, ethernet, ip, pcap, ping, timed, udp
+from tests.sources.reading import COUNTS, ENDS, wait_for
+
+
+@pytest.fixture
+def capture():
+    with own_network(), ExitStack() as stack:
+        yield lambda interface=NEAR, **options: stack.enter_context(
+            closing(LiveInterface(Needs(), interface, **options))
+        )
+
+
+def test_live_traffic_gives_the_flows_that_its_capture_does(capture, load):
+    tagged = ethernet(struct.pack("!HH", 10, 0x0800) + ip(udp(), 17), 0x8100)
+    frames = [*conversation(), tagged, ping(), ethernet(bytes(28), 0x0806)]
+    interface = capture()
+    assert interface.read() is None
+    send(frames)
+    same = (*ENDS, *COUNTS, "vlan", "tcp_state", "payload_max")
+    assert present(interface.finish()).select(same).rows() == load(pcap(timed(frames))).rows(*same)
+    assert (interface.tally.records, interface.tally.skipped) == (10, {"not IP": 1})
+
+
+def test_loopback_packets_count_once(capture):
+    link("set", "lo", "up")
+    interface = capture("lo")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as own:
+        own.bind(("127.0.0.1", 0))
+        own.sendto(b"hello", own.getsockname())
+    assert interface.finish().select("packets", "bytes").rows() == [(1, 33)]
+
+
+def test_a_flow_expires_on_a_silent_link(capture):
+    interface = capture()
+    send([client(SYN)])
+    assert present(wait_for(interface.read))["tcp_state"].to_list() == ["unanswered"]
+
+
+def test_the_filter_chooses_the_packets(capture):
+    program("tcpdump")
+    interface = capture(bpf="icmp")
+    send([*conversation(), ping()])
+    assert interface.finish()["protocol"].to_list() == [1]
+    assert interface.tally.records == 1
+    with pytest.raises(SiemguardError, match=r"filter 'port port'.*syntax error"):
+        capture(bpf="port port")
+
+
+def test_overload_is_counted_and_capture_goes_on(capture):
+    interface = capture(buffer_bytes=1)
+    for _ in range(3):
+        send([client(ACK, 1000)] * 5000)
+        interface.read()
+    packets, tally = interface.finish()["packets"].sum(), interface.tally
+    assert tally.rejected[DROPPED] > 0 and packets > 1000
+    assert packets + tally.rejected[DROPPED] == tally.records == 15_000
+
+
+def test_capture_goes_on_after_the_interface_bounces_or_is_made_anew(capture):
+    interface = capture()
+    link("set", NEAR, "down")
+    assert interface.read() is None
+    link("set", NEAR, "up")
+    send([ping()])
+    link("delete", NEAR)
+    assert interface.read() is None and not interface.is_present
+    add_pair()
+    assert interface.read() is None and interface.is_present
+    send([ping()])
+    assert interface.finish()["packets"].to_list() == [2]
+
+
+def test_a_missing_interface_is_named(capture):
+    with pytest.raises(SiemguardError, match="nowhere0: no interface"):
+        capture("nowhere0")
+
+
+@pytest.mark.parametrize(
+    ("kept", "said"),
+    [("-all,+net_raw", "capturing"), ("-all", "near: capturing needs CAP_NET_RAW")],
+)
+def test_it_needs_cap_net_raw_and_no_more(capture, kept, said):
+    script = (
+        "from siemguard.sources.capture.live import LiveInterface, Needs;"
+        f"LiveInterface(Needs(), '{NEAR}').read(); print('capturing')"
+    )
+    command = [program("setpriv"), f"--bounding-set={kept}", sys.executable, "-c", script]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (result.stdout or result.stderr).strip().endswith(said)
+    assert bool(result.returncode) == (kept == "-all")
