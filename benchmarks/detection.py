@@ -153,7 +153,8 @@ def university():
     ranks = [at for at, each in enumerate(ranked, 1) if each.alert["source"]["ip"] == CTU_BOT]
     delay = f"{(min(times) - began).total_seconds():.0f} s" if times else "never"
     print(
-        f"CTU-13: {len(alerts)} alerts; the bot alerts {delay} after its first SMTP, at rank {ranks[:1]}"
+        f"CTU-13: {len(alerts)} alerts; the bot alerts {delay} after its first SMTP, "
+        f"at rank {ranks[:1]}"
     )
     show(path, alerts, len(alerts) <= 20)
 

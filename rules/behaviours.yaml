@@ -5,8 +5,10 @@
   name: Reflection flood
   when: >-
     from_service_port = 1 AND from_home = 0 AND dst_failed_minute > 0.4 AND dst_peers_minute >= 8
-    AND src_peers_minute < 5 AND dst_flows_minute >= 20 AND (udp = 1 OR dst_flows_minute >= 300)
+    AND src_peers_minute < 5 AND dst_flows_minute > 0.3 * dst_flows_hour
+    AND (udp = 1 OR tcp_syn = 1 AND dst_ports_minute > 20) AND (bytes > 1000 OR dst_flows_minute >= 60)
   group_by: [dst]
+  joins: [flood]
   severity: high
   attack: {tactic: [TA0040, Impact], technique: [T1498.002, Reflection Amplification]}
   message: >-
@@ -17,10 +19,12 @@
 - id: flood
   name: Flood
   when: >-
-    dst_peers_minute >= 30 AND dst_peers_minute > src_peers_minute AND channel_repeats < 50
-    AND pair_ports_minute < 5 AND dst_flows_minute > 0.1 * dst_flows_hour
-    AND (from_home = 0 OR dst_failed_minute > 0.5)
+    dst_peers_minute >= 25 AND dst_peers_minute > src_peers_minute AND channel_repeats < 200
+    AND pair_ports_minute < dst_ports_minute / 4 + 2 AND dst_flows_minute > 0.3 * dst_flows_hour
+    AND dst_flows_minute >= 60 AND (from_home = 0 OR dst_failed_minute > 0.5)
+    OR dst_peers_minute >= 300
   group_by: [dst]
+  joins: [reflection]
   severity: high
   attack: &network_dos {tactic: [TA0040, Impact], technique: [T1498.001, Direct Network Flood]}
   message: >-
@@ -32,10 +36,12 @@
   name: Flood
   when: >-
     (packet_rate >= 300 AND packets >= 1000 AND answered = 0)
-    OR (failed = 1 AND pair_flows_minute >= 30 AND src_packet_size >= 200 AND udp = 1)
+    OR (failed = 1 AND pair_flows_minute >= 100 AND udp = 1 AND src_packet_size >= 200
+    AND pair_sent_hour >= 150 * pair_flows_minute)
     OR (channel_flows_minute >= 150 AND channel_interval < 0.2 AND (failed = 1 OR web_port = 1)
     AND (failed = 1 OR duration < 10))
   group_by: [dst]
+  joins: [reflection]
   severity: high
   attack: *network_dos
   message: >-
@@ -55,7 +61,9 @@
 - id: internet-probes
   name: Internet background probes
   when: >-
-    from_home = 0 AND to_home = 1 AND pair_ports_minute < 100
+    from_home = 0 AND to_home = 1 AND to_group = 0
+    AND (pair_ports_minute < 100 AND pair_ports_hour < dst_peers_hour * 3 OR pair_ports_hour < 6)
+    AND sweep_local_peers_hour < 2000 AND (sweep_local_peers_hour < 5 OR dst_peers_hour > 3)
     AND (failed = 1 OR packets <= 6 AND channel_repeats < 10 OR channel_repeats < 4)
     AND packets < 100
   group_by: [home_network, day]
@@ -70,7 +78,7 @@
   name: Port scan
   when: pair_ports_hour >= 6 AND pair_ports_hour >= sweep_peers_hour / 4
   group_by: [src]
-  severity: {internal: high, inbound: low, other: medium}
+  severity: {internal: high, other: medium}
   attack: *discovery
   message: "{src} probed {pair_ports_hour} on {dst} in {pair_age}; {pair_failed_hour} failed"
   usually: src_ports
@@ -141,8 +149,8 @@
 - id: retries
   name: Persistent retries
   when: failed = 1 AND channel_repeats >= 20 AND to_home = 0
-  group_by: [src]
-  joins: true
+  group_by: [src, port]
+  joins: [mail-burst, host-scan, beacon, flood]
   severity: medium
   quiet: 21600
   attack: {tactic: [TA0011, Command and Control], technique: [T1571, Non-Standard Port]}
@@ -154,7 +162,8 @@
   name: Brute force
   when: >-
     failed = 0 AND channel_repeats >= 4 AND tcp = 1 AND
-    (login_port + mail_port > 0 OR (web_port = 0 AND duration >= 1 AND channel_interval < 20))
+    (login_port + mail_port > 0 OR (web_port = 0 AND duration >= 1 AND channel_interval < 20
+    AND channel_failed_hour < 0.2 AND channel_age < 3600))
     AND from_home = 0 AND to_home = 1
   group_by: [dst, port, day]
   severity: medium
@@ -168,7 +177,8 @@
   name: Brute force
   when: >-
     failed = 0 AND channel_repeats >= 4 AND tcp = 1 AND
-    (login_port + mail_port > 0 OR (web_port = 0 AND duration >= 1 AND channel_interval < 20))
+    (login_port + mail_port > 0 OR (web_port = 0 AND duration >= 1 AND channel_interval < 20
+    AND channel_failed_hour < 0.2 AND channel_age < 3600))
   group_by: [src, port]
   severity: high
   attack: *brute_force
@@ -189,7 +199,9 @@
   name: Risky traffic
   when: "TRUE"
   group_by: [src]
-  joins: true
+  joins:
+    [flood, reflection, slow-dos, port-scan, host-scan, protocol-scan, mail-burst, brute-force,
+     retries, beacon, dns-tunnel, dns-burst, icmp-tunnel, exfiltration]
   severity: medium
   message: "{src} sent risky traffic to {port} of {dst}: {reasons}"
 

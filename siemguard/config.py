@@ -73,7 +73,7 @@ class InterfaceInput(Strict):
 
 class NetflowInput(Strict):
     type: Literal["netflow"]
-    address: IPvAnyAddress = Field("127.0.0.1", validate_default=True)  # type: ignore[assignment]
+    address: IPvAnyAddress = Field("127.0.0.1", validate_default=True)
     """Where to listen for NetFlow v5, v9 and IPFIX."""
     port: int = Field(2055, ge=1, le=65535)
     """The UDP port."""
@@ -83,6 +83,53 @@ class NetflowInput(Strict):
     @property
     def name(self) -> str:
         return f"netflow:{self.address}:{self.port}"
+
+
+class Secret(Strict):
+    file: Located | None = None
+    """A file that holds it."""
+    env: str | None = None
+    """An environment variable that holds it."""
+    credential: str | None = None
+    """The name of a systemd credential (`LoadCredential=`)."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_one_source(cls, given: object) -> object:
+        if not isinstance(given, dict) or len(given) != 1:
+            raise ValueError(
+                'give one of { file = "..." }, { env = "..." } or { credential = "..." }'
+            )
+        return given
+
+
+class _Kafka(Strict):
+    type: Literal["kafka"]
+    brokers: list[str] = Field(min_length=1)
+    """`host:port` of one or more brokers."""
+    topic: str
+    """The topic."""
+    options: dict[str, str | int | bool] = {}
+    """Further librdkafka settings, such as `security.protocol`."""
+    password: Secret | None = None
+    """For `sasl.password`."""
+
+
+class KafkaInput(_Kafka):
+    group: str = "siemguard"
+    """The consumer group that the workers share."""
+    format: str | None = None
+    """Overrides recognition by content."""
+
+    @property
+    def name(self) -> str:
+        return f"kafka:{self.topic}:{self.group}"
+
+
+class KafkaOutput(_Kafka):
+    @property
+    def name(self) -> str:
+        return f"kafka:{self.brokers[0]}/{self.topic}"
 
 
 class FileOutput(Strict):
@@ -118,24 +165,6 @@ class SyslogOutput(Strict):
         return f"syslog:{self.url}"
 
 
-class Secret(Strict):
-    file: Located | None = None
-    """A file that holds it."""
-    env: str | None = None
-    """An environment variable that holds it."""
-    credential: str | None = None
-    """The name of a systemd credential (`LoadCredential=`)."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _has_one_source(cls, given: object) -> object:
-        if not isinstance(given, dict) or len(given) != 1:
-            raise ValueError(
-                'give one of { file = "..." }, { env = "..." } or { credential = "..." }'
-            )
-        return given
-
-
 class ElasticsearchOutput(Strict):
     type: Literal["elasticsearch"]
     url: str
@@ -150,6 +179,8 @@ class ElasticsearchOutput(Strict):
     """That user's password."""
     ca_file: Located | None = None
     """Certificates to verify the server by, in place of the usual ones."""
+    verdicts_from: str | None = Field(None, pattern="^[a-z0-9_-]+$")
+    """A Kibana space whose true and false positives in Elastic Security become labels."""
 
     @field_validator("url")
     @classmethod
@@ -171,8 +202,8 @@ class ElasticsearchOutput(Strict):
         return f"elasticsearch:{self.url}/{self.namespace}"
 
 
-Input: TypeAlias = FileInput | InterfaceInput | NetflowInput
-Output: TypeAlias = FileOutput | SyslogOutput | ElasticsearchOutput
+Input: TypeAlias = FileInput | InterfaceInput | NetflowInput | KafkaInput
+Output: TypeAlias = FileOutput | SyslogOutput | ElasticsearchOutput | KafkaOutput
 
 
 class Asset(Strict):
@@ -189,6 +220,12 @@ class Update(Strict):
     """`shadow`: a person promotes each update. `live`: one that passes the gate goes live."""
     labels: Located | None = None
     """The analysts' label file, CSV or JSON Lines. Otherwise `labels.csv` in `state_dir`."""
+    watch: Located | None = None
+    """A directory of bundles. The newest is imported, as a worker follows a trainer."""
+    publish: Located | None = None
+    """A directory that each bundle is copied to when it goes live, for workers to watch."""
+    method: str = "lora"
+    """How an update is fitted."""
     min_labels: int = Field(10, ge=1)
     """New verdicts that start an update. During drift, one is enough."""
     min_hours: float = Field(6, ge=6)

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from siemguard.features.extractor import COLUMN
 from siemguard.kernels import Array
@@ -35,10 +35,10 @@ class Behaviour(Strict):
     name: str
     when: str = "FALSE"
     """A SQL condition on the flow's features."""
-    group_by: list[Literal["src", "dst", "port", "home_network", "day"]]
+    group_by: list[Literal["src", "dst", "port", "home_network", "day"]] = Field(min_length=1)
     """Flows that agree in these, and in the behaviour's id, are one incident."""
-    joins: bool = False
-    """Count the flow in any open incident of its client or server, if there is one."""
+    joins: list[str] = []
+    """Behaviours whose open incident takes the flow instead, if its grouping fits."""
     severity: Severity | dict[Direction | Literal["other"], Severity]
     """One level, or one for each direction, with `other` for the rest."""
     quiet: float = 3600

@@ -1,6 +1,7 @@
 """Everything that siemguard emits, as Elastic Common Schema documents."""
 
 import json
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,12 @@ from siemguard.model.model import Model, Reason
 ECS_VERSION = "9.4.0"
 SEVERITY_NUMBERS = (21, 47, 73, 99)  # the only ones that Elastic Security maps to its levels
 _MITRE = "https://attack.mitre.org"
+_OBSERVER = {
+    "type": "ids",
+    "product": "siemguard",
+    "version": __version__,
+    "hostname": socket.gethostname(),
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ def notice(
         "event": {"id": event_id, "kind": kind, "module": "siemguard", "dataset": dataset},
         "ecs": {"version": ECS_VERSION},
         "data_stream": {"type": "logs", "dataset": dataset, "namespace": "default"},
-        "observer": {"type": "ids", "product": "siemguard", "version": __version__},
+        "observer": _OBSERVER,
         "siemguard": known(
             {"model": model, "drift": {"state": stamp.drift_state}, "input": stamp.input}
         ),

@@ -26,7 +26,8 @@ class Policy:
             if unknown := set(suppression.behaviour) - set(behaviours.ids):
                 known = ", ".join(behaviours.ids.unique(maintain_order=True))
                 raise SiemguardError(
-                    f"{config.suppressions}: unknown behaviour {min(unknown)!r}; choose from {known}"
+                    f"{config.suppressions}: unknown behaviour {min(unknown)!r}; "
+                    f"choose from {known}"
                 )
         home = Home(config.home_networks)
         return cls(

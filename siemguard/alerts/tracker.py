@@ -55,7 +55,6 @@ class Tracker:
         self.hits: Counter[str] = Counter()  # of suppressions, by reason
         self.dismissed: set[str] = set()
         self._by_key: dict[int, str] = {}
-        self._by_subject: dict[tuple[int, int], str] = {}
         self._novelty_spent = (0, 0)  # the day, and its incidents so far
 
     def add(self, suspects: Suspects) -> tuple[list[Raised], Array]:
@@ -71,7 +70,7 @@ class Tracker:
         for rows in _groups(keys, levels, np.flatnonzero(~self._muted(matches, suspects))):
             row = int(rows[0])
             behaviour = behaviours.all[matches[row]]
-            incident = self._incident(int(keys[row]), behaviour, members[row], suspects, row)
+            incident = self._incident(int(keys[row]), behaviour, members, suspects, row)
             owners[rows] = incident.id
             if behaviour.id == incident.behaviour.id and levels[row] > incident.level:
                 incident.level = int(levels[row])
@@ -98,11 +97,14 @@ class Tracker:
     def _keys(self, matches: Array, members: Array) -> Array:
         keys = np.empty(len(matches), np.uint64)
         for number in np.flatnonzero(np.bincount(matches)):
-            behaviour, rows = self.policy.behaviours.all[number], matches == number
-            name = int(digest("", behaviour.id, *behaviour.group_by)[:16], 16)
-            parts = [self._key_part(part, members, rows) for part in behaviour.group_by]
-            keys[rows] = hash_columns([np.full(rows.sum(), name, np.uint64), *parts])
+            rows = matches == number
+            keys[rows] = self._keys_as(self.policy.behaviours.all[number], members, rows)
         return keys
+
+    def _keys_as(self, behaviour: Behaviour, members: Array, rows: Array) -> Array:
+        name = int(digest("", behaviour.id, *behaviour.group_by)[:16], 16)
+        parts = [self._key_part(part, members, rows) for part in behaviour.group_by]
+        return hash_columns([np.full(len(parts[0]), name, np.uint64), *parts])
 
     def _key_part(self, part: str, members: Array, rows: Array) -> Array:
         if part == "day":
@@ -123,37 +125,32 @@ class Tracker:
         return levels.clip(0, len(SEVERITIES) - 1), tagged
 
     def _incident(
-        self, key: int, behaviour: Behaviour, member: Array, suspects: Suspects, row: int
+        self, key: int, behaviour: Behaviour, members: Array, suspects: Suspects, row: int
     ) -> Incident:
-        if key in self._by_key:
-            return self.open[self._by_key[key]]
-        src, dst = tuple(member["src"].tolist()), tuple(member["dst"].tolist())
-        subject = (
-            src if "src" in behaviour.group_by else dst if behaviour.group_by == ["dst"] else None
-        )
-        is_novelty = behaviour.id == NOVELTY
-        found = None
-        if behaviour.joins or is_novelty:
-            found = self._by_subject.get(src) or self._by_subject.get(dst)
-        if found and not is_novelty and self.open[found].behaviour.id == NOVELTY:
-            found = None
-        if not found:
-            day = int(member["watermark"] // DAY)
-            silent = is_novelty and not self._spend_novelty(day)
-            is_shared = silent or len(self.open) >= MAX_OPEN
-            own_key = int(digest("", behaviour.id, day, silent)[:16], 16) if is_shared else key
-            if own_key not in self._by_key:
-                opening = flow_fields(suspects.flows.slice(row, 1), suspects.values[row])
-                name = digest("i", own_key, opening["siemguard"]["flow"]["id"])
-                subject = None if is_shared else subject
-                self.open[name] = Incident(name, behaviour, opening, subject, silent=silent)
-                self._by_key[own_key] = name
-                if subject:
-                    self._by_subject.setdefault(subject, name)
-            found = self._by_key[own_key]
-        if len(self._by_key) < _MAX_KEYS:
+        if key not in self._by_key:
+            others = (each for each in self.policy.behaviours.all if each.id in behaviour.joins)
+            keys = (int(self._keys_as(each, members, np.array([row]))[0]) for each in others)
+            found = next((self._by_key[each] for each in keys if each in self._by_key), None)
+            found = found or self._open(key, behaviour, members[row], suspects, row)
+            if len(self._by_key) >= _MAX_KEYS:
+                return self.open[found]
             self._by_key[key] = found
-        return self.open[found]
+        return self.open[self._by_key[key]]
+
+    def _open(
+        self, key: int, behaviour: Behaviour, member: Array, suspects: Suspects, row: int
+    ) -> str:
+        day, group_by = int(member["watermark"] // DAY), behaviour.group_by
+        side = "src" if "src" in group_by else "dst" if group_by == ["dst"] else None
+        silent = behaviour.id == NOVELTY and not self._spend_novelty(day)
+        if silent or len(self.open) >= MAX_OPEN:
+            key, side = int(digest("", behaviour.id, day, silent)[:16], 16), None
+        if key not in self._by_key:
+            opening = flow_fields(suspects.flows.slice(row, 1), suspects.values[row])
+            name = self._by_key[key] = digest("i", key, opening["siemguard"]["flow"]["id"])
+            subject = tuple(member[side].tolist()) if side else None
+            self.open[name] = Incident(name, behaviour, opening, subject, silent=silent)
+        return self._by_key[key]
 
     def _spend_novelty(self, day: int) -> bool:
         spent = self._novelty_spent[1] if self._novelty_spent[0] == day else 0
@@ -167,15 +164,11 @@ class Tracker:
             for incident in closed:
                 del self.open[incident.id]
             self._by_key = {key: name for key, name in self._by_key.items() if name in self.open}
-            self._index_subjects()
         return closed
 
     def subjects(self) -> list[tuple[int, int]]:
         """The hosts that an open incident is about, unless an analyst has called it benign."""
         return [i.subject for i in self.open.values() if i.subject and i.id not in self.dismissed]
-
-    def _index_subjects(self) -> None:
-        self._by_subject = {i.subject: i.id for i in reversed(self.open.values()) if i.subject}
 
     def snapshot(self) -> Snapshot:
         return {
@@ -189,7 +182,6 @@ class Tracker:
         self.open = {saved["id"]: Incident.restore(saved) for saved in snapshot["open"]}
         self._by_key, self.hits = dict(snapshot["keys"]), Counter(snapshot["hits"])
         self._novelty_spent = tuple(snapshot["novelty_spent"])
-        self._index_subjects()
 
 
 def _members(suspects: Suspects) -> Array:

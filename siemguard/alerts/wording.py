@@ -44,7 +44,8 @@ def _number(value: float) -> str:
 
 def reasons_text(reasons: Sequence[Reason]) -> str:
     return ", ".join(
-        f"{each.feature} {quantity(each.value, each.unit)} (typical: {quantity(each.typical, each.unit)})"
+        f"{each.feature} {quantity(each.value, each.unit)} "
+        f"(typical: {quantity(each.typical, each.unit)})"
         for each in reasons[:3]
     )
 

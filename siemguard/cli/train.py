@@ -59,8 +59,9 @@ def run_train(
         give_account(files)
         order = "by time" if split.by_time else "in file order, since it has no times"
         say(
-            f"split {order}: {len(split.training):,} rows to train on, {len(split.calibration):,} to "
-            f"calibrate, {len(split.test):,} to test; {len(split.columns)} features"
+            f"split {order}: {len(split.training):,} rows to train on, "
+            f"{len(split.calibration):,} to calibrate, {len(split.test):,} to test; "
+            f"{len(split.columns)} features"
         )
         model = train(split, seed, method, progress=_show_progress)
     except SiemguardError as error:

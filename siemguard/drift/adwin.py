@@ -17,11 +17,11 @@ class Adwin:
     least_effect = 0.15
 
     def fit(self, reference: Sequence[View]) -> None:
-        self._stretch = ADWIN()  # type: ignore[no-untyped-call]
+        self._stretch = ADWIN()
 
     def summarise(self, window: View) -> Array:
         for risk in (1 / (1 + np.exp(-window.logits.clip(-30, 30)))).tolist():
-            self._stretch.update(risk)  # type: ignore[no-untyped-call]
+            self._stretch.update(risk)
         return np.array([self._stretch.estimation])
 
     def distances(self, summary: Array, others: Array) -> Array:
@@ -30,8 +30,8 @@ class Adwin:
 
 def errors_rose(errors: Sequence[bool]) -> bool:
     """Whether the model's errors on labelled flows, in the order of labelling, have just risen."""
-    stretch = ADWIN(delta=0.05, clock=1)  # type: ignore[no-untyped-call]
+    stretch = ADWIN(delta=0.05, clock=1)
     for error in errors:
-        stretch.update(error)  # type: ignore[no-untyped-call]
+        stretch.update(error)
     before = errors[: len(errors) - int(stretch.width)]
     return bool(before and stretch.estimation - np.mean(before) > Adwin.least_effect)

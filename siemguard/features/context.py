@@ -200,7 +200,7 @@ def _observe(
         history.count(src, flow, new_pair, new_sweep, False)
         history.count(dst, flow, new_pair, new_service, from_home)
 
-        tick = np.int64(watermark / TICK)
+        tick = int(watermark / TICK)
         history.compare_with_usual(src, tick, measures[Scope.SRC.value])
         history.compare_with_usual(dst, tick, measures[Scope.DST.value])
         scope = 0

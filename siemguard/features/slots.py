@@ -15,7 +15,7 @@ _ROW_BITS = np.uint64(0xFFFFF)  # a slot holds its row here, and the key's upper
 @kernel
 def find(slots: Array, key: np.uint64) -> int:
     """The key's row, or 0."""
-    first = np.int64(key & np.uint64(len(slots) // WAYS - 1)) * WAYS
+    first = int(np.int64(key & np.uint64(len(slots) // WAYS - 1))) * WAYS
     for at in range(first, first + WAYS):
         slot = slots[at]
         if not slot:
@@ -29,7 +29,7 @@ def find(slots: Array, key: np.uint64) -> int:
 @kernel
 def claim(slots: Array, used: Array, key: np.uint64) -> int:
     """A row for a new key: a fresh one, or that of the key that it evicts."""
-    first = np.int64(key & np.uint64(len(slots) // WAYS - 1)) * WAYS
+    first = int(np.int64(key & np.uint64(len(slots) // WAYS - 1))) * WAYS
     at = first
     while at < first + WAYS - 1 and slots[at]:
         at += 1

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from siemguard.flows.schema import CORE
-from siemguard.kernels import Array, kernel, mix
+from siemguard.kernels import Array, hash_columns
 
 ID_PATTERN = "^f[0-9a-f]{16}$"  # the letter keeps spreadsheets from reading it as a number
 
@@ -40,14 +40,6 @@ def _cell_words(cells: pl.Series) -> Array:
 
 
 def _hash_rows(columns: list[Array]) -> pl.Series:
-    hashes = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        _fold(hashes, np.array(column))
+    hashes = hash_columns(columns)
     digits = np.frombuffer(hashes.astype(">u8").tobytes().hex().encode(), "S16")
     return ("f" + pl.Series(digits, dtype=pl.Binary).cast(pl.String)).alias("id")
-
-
-@kernel
-def _fold(hashes: Array, words: Array) -> None:
-    for row in range(len(hashes)):
-        hashes[row] = mix(hashes[row], words[row])

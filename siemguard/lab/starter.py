@@ -23,7 +23,7 @@ from siemguard.model.model import Model
 from siemguard.model.training import train
 
 THRESHOLD = 0.9
-_SITES, _MINED_SITES, _HELD_OUT_SITES = 2400, 2400, 300
+_SITES, _MINED_SITES, _HELD_OUT_SITES = 1800, 2400, 300
 _STEPS = 60_000
 _PER_ACTIVITY, _LEAST_PER_ATTACK, _MINED_PER_ACTIVITY = 40, 15, 12
 _ELSEWHERE = Home([ip_network("203.0.113.0/24")])
@@ -38,11 +38,15 @@ def site_examples(seed: int, miner: Model | None = None) -> Examples:
     flows = as_some_exporter(site)
     home = _ELSEWHERE if site.chance(0.06) else Home()  # as where home_networks is not set
     values = labelled_values(Extractor(home, 1 << 16), flows, with_statistics=False)
+    # Left unlabelled, the first flows of an attack would let the model alert on next to nothing.
+    flows = flows.with_columns(label=pl.when("too_early").then(pl.lit(BENIGN)).otherwise("label"))
     labels = flows["label"].to_numpy()
     risk = miner.risk(values) if miner else None
     known = flows.with_row_index().filter(pl.col("label").is_not_null())
     chosen: list[Array] = [np.empty(0, int)]
-    for members in known.group_by("activity", maintain_order=True).agg("index")["index"]:
+    for members in known.group_by("activity", "too_early", maintain_order=True).agg("index")[
+        "index"
+    ]:
         rows = members.to_numpy()
         is_attack = labels[rows[0]] != BENIGN
         count = max(min(len(rows), _PER_ACTIVITY), _LEAST_PER_ATTACK * is_attack)

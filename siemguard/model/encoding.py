@@ -92,8 +92,8 @@ def _squash_column(known: Array) -> tuple[float, Array]:
         return 1.0, np.zeros(1)
     gain = 1 / max(float(np.quantile(sizes, 0.1)), 1e-9)
     levels = np.empty((len(known), 1), np.float32)
-    settings = (np.float32([each]) for each in (gain, -np.inf, np.inf, 0, 1))
-    _levels(known[:, None].copy(), *settings, levels)  # type: ignore[call-arg]
+    gains, low, high, mean, weight = np.array([[gain], [-np.inf], [np.inf], [0], [1]], np.float32)
+    _levels(known[:, None].copy(), gains, low, high, mean, weight, levels)
     return gain, levels[:, 0].astype(np.float64)
 
 

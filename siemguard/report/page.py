@@ -45,7 +45,8 @@ def _incident(number: int, finding: Finding) -> str:
         )
         width = max(reason["contribution"], 0) / largest
         rows += (
-            f"<tr><td><code>{escape(reason['feature'])}</code> <small>{escape(name)}</small><td>{value}"
+            f"<tr><td><code>{escape(reason['feature'])}</code> "
+            f"<small>{escape(name)}</small><td>{value}"
             f'<td>{typical}<td><div class="bar" style="width:{width:.0%}"></div>'
         )
     facts = [f"alert {alert['event']['id']}"]
@@ -102,8 +103,10 @@ def _timeline(findings: Findings, ranked: list[Finding]) -> str:
             shapes.append(
                 f'<a href="#incident-{number}"><text y="{y + 11}">{number}. '
                 f"{escape(finding.alert['rule']['name'][:28])}</text>"
-                f'<rect class="{finding.alert["siemguard"]["severity"]}" x="{min(x(start), _WIDTH - 4):.1f}" '
-                f'y="{y + 2}" width="{max(x(end) - x(start), 4):.1f}" height="{_LANE - 7}" rx="2"/></a>'
+                f'<rect class="{finding.alert["siemguard"]["severity"]}" '
+                f'x="{min(x(start), _WIDTH - 4):.1f}" '
+                f'y="{y + 2}" width="{max(x(end) - x(start), 4):.1f}" '
+                f'height="{_LANE - 7}" rx="2"/></a>'
             )
             y += _LANE
     for moment, anchor in ((first, "start"), ((first + last) / 2, "middle"), (last, "end")):
@@ -111,4 +114,5 @@ def _timeline(findings: Findings, ranked: list[Finding]) -> str:
         shapes.append(
             f'<text x="{x(moment):.0f}" y="{y + 14}" text-anchor="{anchor}">{label}</text>'
         )
-    return f'<svg viewBox="0 0 {_WIDTH} {y + 20}" role="img" aria-label="Timeline">{"".join(shapes)}</svg>'
+    opening = f'<svg viewBox="0 0 {_WIDTH} {y + 20}" role="img" aria-label="Timeline">'
+    return f"{opening}{''.join(shapes)}</svg>"

@@ -50,4 +50,5 @@ def to_cef(event: dict[str, Any]) -> str:
     extension = " ".join(
         f"{key}={_value(value)}" for key, value in fields.items() if value is not None
     )
-    return f"CEF:0|{'|'.join(map(_header, parts))}|{_SEVERITIES[own['severity']] if is_alert else 0}|{extension}"
+    severity = _SEVERITIES[own["severity"]] if is_alert else 0
+    return f"CEF:0|{'|'.join(map(_header, parts))}|{severity}|{extension}"

@@ -36,7 +36,7 @@ class FileSink:
 
 
 def _already_written(tail: bytes, lines: bytes) -> int:
-    """How much of the lines the file ends with, from a try that a crash or a full disk cut short."""
+    """How much of the lines the file ends with, after a crash or a full disk cut a try short."""
     first = lines[: lines.index(b"\n") + 1]
     start = tail.rfind(first)
     if start < 0:

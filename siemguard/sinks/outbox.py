@@ -21,7 +21,7 @@ class Outbox:
         self._storage = storage
 
     def add(self, events: Sequence[tuple[str, str, str]]) -> int:
-        """Each is an id, a kind and a body. Known ids are ignored, which makes a replay harmless."""
+        """Each is an id, a kind and a body. Known ids are ignored, so a replay is harmless."""
         rows = [(event_id, kind, time.time(), body) for event_id, kind, body in events]
         with self._storage.transaction():
             return self._storage.run_each(
@@ -42,8 +42,12 @@ class Outbox:
     def pending(self, sink: str) -> list[Queued]:
         rows = self._storage.run(
             "SELECT seq, id, body FROM outbox WHERE seq > (SELECT seq FROM cursors WHERE sink = ?) "
-            "ORDER BY seq LIMIT ?", sink, _BATCH,
-        ) or self._storage.run("SELECT 0, id, body FROM rejected WHERE sink = ? AND retry LIMIT ?", sink, _BATCH)  # fmt: skip
+            "ORDER BY seq LIMIT ?",
+            sink,
+            _BATCH,
+        ) or self._storage.run(
+            "SELECT 0, id, body FROM rejected WHERE sink = ? AND retry LIMIT ?", sink, _BATCH
+        )
         return [Queued(*row) for row in rows]
 
     def settle(self, sink: str, sent: Sequence[Queued], refused: dict[int, str]) -> None:

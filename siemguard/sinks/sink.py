@@ -29,4 +29,5 @@ def create(output: Output) -> Sink:
         return SyslogSink(output)
     from siemguard.sinks.elasticsearch import ElasticsearchSink
 
+    assert output.type == "elasticsearch"
     return ElasticsearchSink(output)

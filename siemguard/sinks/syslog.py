@@ -19,8 +19,9 @@ _TIMEOUT = 10.0
 
 # What a long event loses, first things first.
 _DISPENSABLE = (
-    "siemguard.explanation", "siemguard.drift.moved", "siemguard.drift.detectors", "siemguard.inputs",
-    "threat", "event.reason", "related", "observer", "network", "data_stream", "tags", "siemguard.input",
+    "siemguard.explanation", "siemguard.drift.moved", "siemguard.drift.detectors",
+    "threat", "event.reason", "related", "observer", "network", "data_stream", "tags",
+    "siemguard.input",
 )  # fmt: skip
 
 
@@ -92,7 +93,8 @@ class SyslogSink:
         own = event["event"]
         severity = _SEVERITIES[own["severity"]] if own["kind"] == "alert" else _INFORMATIONAL
         stream = own["dataset"].removeprefix("siemguard.")
-        header = f"<{8 * _LOCAL0 + severity}>1 {event['@timestamp']} {self._hostname} siemguard - {stream} - "
+        priority = 8 * _LOCAL0 + severity
+        header = f"<{priority}>1 {event['@timestamp']} {self._hostname} siemguard - {stream} - "
         for field in (*_DISPENSABLE, ""):
             body = (
                 to_cef(event)

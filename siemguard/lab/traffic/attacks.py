@@ -3,6 +3,7 @@
 import numpy as np
 
 from siemguard.flows.schema import ACK, FIN, ICMP, PSH, RST, SYN, URG
+from siemguard.lab.traffic.people import lookups
 from siemguard.lab.traffic.shapes import attempt, datagrams, half_open, pings, session, sometimes
 from siemguard.lab.traffic.site import HOUR, Shape, Site
 
@@ -17,9 +18,10 @@ def _ends(site: Site) -> tuple[int, int]:
     """An attacker and a victim, at least one of them at home."""
     victim = site.pick(site.server(), site.client(), site.newcomer())
     inside = _insider(site)
-    return site.pick(
+    src, dst = site.pick(
         (inside, victim), (inside, victim), (inside, site.outside()), (site.outside(), victim)
-    )  # type: ignore[no-any-return]
+    )
+    return src, dst
 
 
 def _probes(site: Site, count: int, answering: float, is_udp: bool) -> Shape:
@@ -44,7 +46,7 @@ def _probes(site: Site, count: int, answering: float, is_udp: bool) -> Shape:
 
 def port_scan(site: Site) -> None:
     src, dst = _ends(site)
-    ports = np.arange(1, 1 + site.number(25, 2000))
+    ports = np.arange(1, 1 + site.number(50, 2000))
     if site.chance(0.7):
         ports = np.where(
             site.rng.random(len(ports)) < 0.7, site.rng.integers(1025, 65536, len(ports)), ports
@@ -57,14 +59,14 @@ def port_scan(site: Site) -> None:
         len(ports), site.between(2e-4, site.pick(0.1, 0.1, 40)), site.pick(0.1, None)
     )
     shape = _probes(site, len(ports), site.between(0.001, 0.08), site.chance(0.25))
-    site.add(times, src, dst + np.arange(len(ports)) % hosts, ports, shape, "port-scan", 20 * hosts)
+    site.add(times, src, dst + np.arange(len(ports)) % hosts, ports, shape, "port-scan", 40 * hosts)
 
 
 def host_scan(site: Site) -> None:
     """A subnet in order or shuffled, or random addresses as worms choose them."""
     src, first = _ends(site)
     is_random, is_ping = site.chance(0.3), site.chance(0.25)
-    count = site.number(60 if is_random else 14, 2000)
+    count = site.number(80 if is_random else 17, 2000)
     hosts = (first & ~255) + np.sort(site.rng.choice(max(count, 254), count, replace=False))
     hosts = site.rng.permutation(hosts) if site.chance(0.5) else hosts
     if is_random:
@@ -87,7 +89,10 @@ def host_scan(site: Site) -> None:
     times = site.paced(
         len(hosts), site.between(5e-4, site.pick(0.3, 0.3, 20)), site.pick(0.1, None)
     )
-    onset = 50 if is_random else 10 if is_ping else 15
+    onset = 60 if is_random else 14 if is_ping else 20
+    onset = (
+        250 if is_random and np.isin(ports, (80, 443)).all() else onset
+    )  # or is the uplink down?
     site.add(times, src, hosts, ports, shape, "host-scan", onset * repeats)
 
 
@@ -100,7 +105,7 @@ def protocol_scan(site: Site) -> None:
         0,
         shape,
         "protocol-scan",
-        12,
+        20,
     )
 
 
@@ -124,7 +129,7 @@ def mass_mailing(site: Site) -> None:
         25,
         shape,
         "mail-burst",
-        35,
+        50,
     )
 
 
@@ -140,7 +145,8 @@ def internet_probes(site: Site) -> None:
     )
     closed = attempt(site, count, site.pick(0, 1), site.pick(1, 1, 2, 4))
     shape = sometimes(site, count, 0.12, datagrams(site.between(30, 450, count)), closed)
-    targets = site.rng.choice(site.clients[: site.number(1, 30)], count)
+    hosts = site.pick(site.clients[: site.number(1, 30)], site.servers[: site.number(1, 4)])
+    targets = site.rng.choice(hosts, count)
     site.add(
         site.paced(count, interval),
         sources,
@@ -148,13 +154,13 @@ def internet_probes(site: Site) -> None:
         ports,
         shape,
         "internet-probes",
-        40 * len(set(targets)),
+        60 * len(hosts),
     )
 
 
 def flood(site: Site) -> None:
     """Many flows, from one address, a botnet or forged addresses."""
-    count, (src, victim) = site.number(400, 5000), _ends(site)
+    count, (src, victim) = site.number(500, 5000), _ends(site)
     sources = site.pick(
         src, site.outside(count), site.rng.choice(site.outside(site.number(30, 500)), count)
     )
@@ -186,7 +192,7 @@ def flood(site: Site) -> None:
             src,
         )
     times = site.paced(count, site.between(1e-5, 0.03))
-    site.add(times, sources, victim, port, shape, "flood", 500 if kind == "http" else 150)
+    site.add(times, sources, victim, port, shape, "flood", 600 if kind == "http" else 300)
 
 
 def packet_flood(site: Site) -> None:
@@ -214,13 +220,13 @@ def reflection(site: Site) -> None:
     ports = site.rng.choice(site.rng.integers(1, 65536, site.pick(1, 3, count)), count)
     times = site.paced(count, site.between(1e-5, 0.6 if is_large else 0.03))
     victim = site.pick(site.server(), site.newcomer())
-    site.add(times, reflectors, victim, ports, shape, "reflection", 25 if is_large else 100, port)
+    site.add(times, reflectors, victim, ports, shape, "reflection", 36 if is_large else 160, port)
 
 
 def brute_force(site: Site) -> None:
     port = site.pick(22, 22, 22, 21, 21, 23, 3389, 445, 3306, 5900, 110, site.high_port())
     is_ssh = port == 22 or port > 6000
-    count, spread = site.number(10 if port < 6000 else 40, 600), site.between(0.005, 0.12)
+    count, spread = site.number(12 if port < 6000 else 40, 600), site.between(0.005, 0.12)
     middle = site.between(1000, 3500) if is_ssh else site.between(40, 2000)
     sent, received = (site.around(middle * site.between(0.7, 1.5), spread, count) for _ in range(2))
     duration = site.around(site.between(1 if is_ssh else 0.7, 15), site.between(0.02, 0.5), count)
@@ -229,11 +235,15 @@ def brute_force(site: Site) -> None:
     )
     workers = site.pick(1, 1, 1, 4, 16)
     interval = site.pick(
-        duration.mean() * 1.1, duration.mean() * 1.1, site.between(1, 60 if port < 6000 else 10)
+        duration.mean() * 1.1, duration.mean() * 1.1, site.between(1, 25 if port < 6000 else 10)
     )
     rounds = site.paced(count // workers + 1, interval, site.between(0.02, 0.6))
     times = np.repeat(rounds, workers)[:count] + site.rng.exponential(0.02, count)
-    site.add(times, *_ends(site), port, shape, "brute-force", 7 if port < 6000 else 25)
+    turned_away = session(site, 20, site.between(10, 60), 0.01, 1)
+    shape = sometimes(site, count, site.pick(0, 0, 0.15) * (workers > 1), turned_away, shape)
+    site.add(
+        times, *_ends(site), port, shape, "brute-force", 10 if port < 6000 and workers == 1 else 30
+    )
 
 
 def slow_dos(site: Site) -> None:
@@ -267,16 +277,17 @@ def beacon(site: Site) -> None:
     onset = max(int(2.5 * HOUR / interval), 30)
     count = int(min(site.seconds / interval + 1, onset * site.between(1.5, 6)))
     shape = beacon_calls(site, count)
-    ends = (site.outside(), site.server()) if site.chance(0.2) else (_insider(site), site.outside())
+    ends = (site.outside(), site.server()) if site.chance(0.3) else (_insider(site), site.outside())
     times = site.paced(
         count, interval, site.pick(site.between(0.002, 0.1), site.rng.uniform(0.1, 0.35))
     )
-    site.add(times, *ends, site.pick(80, 443, 443, 8080, site.high_port()), shape, "beacon", onset)
+    port = site.pick(80, 443, 443, 8080, site.high_port())
+    site.add(times, ends[0], ends[1], port, shape, "beacon", onset)
 
 
 def fast_beacon(site: Site) -> None:
     """Every few seconds, from a host that does little else."""
-    count, host = site.number(80, 1000), site.newcomer()
+    count, host = site.number(25, 600), site.newcomer()
     sent, received = (
         site.around(site.between(200, 6000), site.between(0.002, 0.08), count) for _ in range(2)
     )
@@ -285,13 +296,14 @@ def fast_beacon(site: Site) -> None:
     )
     times = site.paced(count, site.between(0.8, 3.5), site.between(0.005, 0.25))
     site.add(
-        times, host, site.outside(), site.pick(80, 443, 443, site.high_port()), shape, "beacon", 60
+        times, host, site.outside(), site.pick(80, 443, 443, site.high_port()), shape, "beacon", 22
     )
+    lookups(site, np.repeat(times, site.pick(0, 1, 2, 10)) - 0.05, host, site.resolver)
 
 
 def retries(site: Site) -> None:
     interval = site.between(0.5, 120)
-    onset = int(np.clip(1.4 * HOUR / interval, 80, 450))
+    onset = int(np.clip(2.2 * HOUR / interval, 100, 600))
     count = int(onset * site.between(1.5, 8))
     shape = attempt(site, count, site.pick(0, 0, 1), site.pick(1, 2, 3))
     shape = sometimes(
@@ -335,13 +347,13 @@ def dns_tunnel(site: Site) -> None:
 
 def generated_domains(site: Site) -> None:
     """Thousands of made-up names of one length, none of which exists."""
-    count = site.number(600, 5000)
+    count = site.number(1500, 6000)
     sizes = (
         site.around(site.between(*limits), site.between(0.001, 0.04), count)
         for limits in ((56, 80), (70, 160))
     )
-    times = site.paced(count, site.between(0.02, 1), site.pick(0.5, None))
-    site.add(times, _insider(site), site.resolver, 53, datagrams(*sizes), "dns-burst", 400)
+    times = site.paced(count, site.between(0.02, 0.6), site.pick(0.5, None))
+    site.add(times, _insider(site), site.resolver, 53, datagrams(*sizes), "dns-burst", 1200)
 
 
 def icmp_tunnel(site: Site) -> None:

@@ -23,7 +23,17 @@ def busy_server(site: Site) -> None:
     elif port == 123:
         site.add(times, clients, server, port, datagrams(76, 76), src_port=123)
     else:
-        site.add(times, clients, server, port, web_sessions(site, count, site.between(0.001, 0.1)))
+        shape = web_sessions(site, count, site.between(0.001, 0.1))
+        sent, received = site.between(200, 5e4, 2)
+        held = session(
+            site,
+            sent,
+            received,
+            site.around(site.between(60, 3000), 0.5, count),
+            site.number(5, 150),
+        )
+        shape = sometimes(site, count, site.pick(0, 0, 0.05, 0.5), held, shape)
+        site.add(times, clients, server, port, shape)
 
 
 def resolver(site: Site) -> None:
@@ -48,8 +58,8 @@ def one_socket_lookups(site: Site) -> None:
 
 def stuck_lookups(site: Site) -> None:
     """A program that asks for one name, over and over."""
-    interval = site.between(0.2, 300)
-    count = site.number(5, 150 if interval < 3 else 1500)
+    interval = site.between(0.02, 300)
+    count = site.number(5, 600 if interval < 3 else 1500)
     shape = datagrams(
         site.between(56, 90), site.between(70, 300) * site.chance(0.6), site.pick(1, 2, 4), 1
     )
@@ -91,9 +101,13 @@ def api_client(site: Site) -> None:
     if port in (5432, 3306, 445):
         sizes, is_local = (sizes[0], site.around(2e4, 1, count)), True
     server = site.server() if is_local else site.outside()
-    ends = (site.outside(), site.server()) if site.chance(0.12) else (site.client(), server)
+    src, dst = (site.outside(), site.server()) if site.chance(0.2) else (site.client(), server)
     site.add(
-        site.paced(count, interval), *ends, port, session(site, *sizes, duration, site.number(1, 6))
+        site.paced(count, interval),
+        src,
+        dst,
+        port,
+        session(site, *sizes, duration, site.number(1, 6)),
     )
 
 
@@ -111,8 +125,10 @@ def poller(site: Site) -> None:
         "pool",
         "udp",
         "slow",
+        "login",
     )
     interval = site.between(1500, 4 * HOUR) if kind == "slow" else site.between(3, 1800)
+    interval = max(interval, site.between(45, 300)) if kind == "login" else interval
     count = int(min(site.seconds / interval + 1, 1500))
     if kind == "brief":
         count = min(count, max(int(site.between(600, 1.5 * HOUR) / interval), site.number(5, 20)))
@@ -138,12 +154,17 @@ def poller(site: Site) -> None:
     if kind == "pool":
         server = site.rng.choice(site.outside(site.number(3, 12)), count)
     port = site.pick(80, 443, 443, 443, 993, 5223, 8883, site.high_port())
+    port = site.pick(21, 22, 110, 110, 143, 445, 3306) if kind == "login" else port
     jitter = site.between(0.001, 0.3)
     clients = (
         site.newcomer() + np.arange(site.number(3, 6)) if kind == "shared" else [site.client()]
     )
+    if kind not in ("shared", "pool", "local") and site.chance(
+        0.25
+    ):  # a crawler, or an uptime check
+        clients, server = [site.outside()], site.server()
     for client in clients:
-        site.add(site.paced(count, interval, jitter), client, server, port, shape)
+        site.add(site.paced(count, interval, jitter), int(client), server, port, shape)
 
 
 def fast_poller(site: Site) -> None:
@@ -231,10 +252,18 @@ def leftovers(site: Site) -> None:
         site, count, 0.1, site.pick(1, 1, 2), site.pick(ACK, ACK, RST, RST | ACK, FIN | ACK)
     )
     if site.chance(0.3):
-        errors = datagrams(site.between(56, 576), 0, site.number(1, 40), site.between(1, 300), ICMP)
+        errors = datagrams(
+            site.between(56, 576),
+            0,
+            site.number(1, site.pick(40, 5000)),
+            site.between(60, 3600),
+            ICMP,
+        )
+        src, dst = site.pick((host, peers), (peers, host), (host, site.resolver))
         site.add(
             times,
-            *site.pick((host, peers), (peers, host), (host, site.resolver)),
+            src,
+            dst,
             3,
             errors,
             src_port=3,
@@ -285,16 +314,18 @@ def long_ping(site: Site) -> None:
     size, count = site.pick(60, 84, 84, 84, 1028, 1500), site.number(1, 8)
     packets = site.number(2, 1800 if size < 100 else 20)
     shape = pings(size, site.chance(0.8), packets, site.pick(0.2, 1, 1))
-    site.add(
-        site.paced(count, 1800), site.client(), site.pick(site.outside(), site.server()), 0, shape
-    )
+    times = site.paced(count, 1800)
+    if site.chance(0.4):  # Argus reports each ping by itself, and mtr sends many that expire
+        times = site.paced(packets, site.pick(0.07, 0.2, 1), 0.05)
+        shape = pings(size, site.rng.random(packets) < site.pick(0, 0.07, 1))
+    site.add(times, site.client(), site.pick(site.outside(), site.server()), 0, shape)
 
 
 def dead_service(site: Site) -> None:
     """Retries that are not worth an alert: within the site, brief, or sparse."""
     kind = site.pick("local", "local", "brief", "brief", "sparse", "inbound")
     interval = site.between(100, HOUR) if kind == "sparse" else site.between(0.5, 300)
-    lasting = site.between(30, 3300) if kind == "brief" else DAY
+    lasting = site.pick(site.between(30, 3600), 3600) if kind == "brief" else DAY
     count = int(min(min(lasting, site.seconds) / interval + 2, 250 if kind == "brief" else 1500))
     server = (
         site.outside() if kind in ("brief", "sparse") else site.pick(site.server(), site.newcomer())

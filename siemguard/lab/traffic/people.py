@@ -69,7 +69,22 @@ def gateway(site: Site) -> None:
 def outage(site: Site) -> None:
     """The uplink or a captive portal fails everything for a while."""
     pages = site.paced(site.number(2, 15), site.between(3, 60))
-    browse(site, site.client(), pages, site.rng.uniform(0.4, 1))
+    if site.chance(0.5):
+        browse(site, site.client(), pages, site.rng.uniform(0.4, 1))
+        return
+    count = site.number(20, 400)  # apps go on trying the addresses that they know
+    servers, ports = (
+        site.rng.choice(site.popular[: site.number(5, 80)], count),
+        site.pick(443, 443, 80, 5223),
+    )
+    shape = attempt(site, count, site.pick(0, 0, 1), site.pick(1, 2, 3))
+    site.add(
+        site.paced(count, site.between(0.1, 5)),
+        site.pick(site.client(), site.newcomer()),
+        servers,
+        ports,
+        shape,
+    )
 
 
 def file_sharing(site: Site) -> None:
@@ -124,8 +139,8 @@ def call(site: Site) -> None:
     duration = site.between(5, 1800)
     size, reply = site.between(80, 1100), site.between(80, 1100) * site.chance(0.8)
     media = datagrams(size, reply, duration * site.between(10, 250 if reply else 120), duration)
-    ends = (host, peers[0]) if site.chance(0.7) else (peers[0], host)
-    site.add(times[-1:], *ends, site.pick(3478, 8801, site.high_port()), media)
+    src, dst = (host, peers[0]) if site.chance(0.7) else (peers[0], host)
+    site.add(times[-1:], src, dst, site.pick(3478, 8801, site.high_port()), media)
 
 
 def find_nearest(site: Site) -> None:
@@ -162,7 +177,8 @@ def transfer(site: Site) -> None:
     most = 2.5e8 / count if is_upload and not is_local else 2e10
     size = site.around(site.between(1e5, most), 0.2, count)
     duration = (size / site.between(2e5, 5e7)).clip(0, 1800)
-    shape = session(site, *((size, 4000) if is_upload else (2000, size)), duration)
+    sent, received = (size, 4000) if is_upload else (2000, size)
+    shape = session(site, sent, received, duration)
     server = site.server() if is_local else site.pick(site.outside(), site.popular[0])
     port = site.pick(22, 443, 443, 445, 873, 2049, 9100, site.high_port())
     site.add(site.paced(count, site.between(1, HOUR)), site.client(), server, port, shape)
@@ -211,3 +227,44 @@ def tunnel(site: Site) -> None:
     packets = site.around(duration * site.between(0.1, 60), 0.5, count) + 1
     shape = datagrams(site.between(100, 900), reply, packets, duration, protocol)
     site.add(site.paced(count, duration + 60), site.client(), site.outside(), port, shape)
+
+
+def oddities(site: Site) -> None:
+    """A few flows of any shape between any ends, so that what is merely unfamiliar is benign."""
+    for _ in range(site.number(1, 6)):
+        count, spread = site.number(1, 5), site.between(0.01, 1)
+        duration = site.around(site.pick(site.between(0.001, 3600), 3600), spread / 3, count)
+        sent, received = (
+            site.around(site.between(1, 1e8 / count), spread, count) * site.chance(0.85)
+            for _ in range(2)
+        )
+        packets = 1 + duration * site.between(0.001, 30)
+        shape = site.pick(
+            session(site, sent, received, duration, site.number(1, 300)),
+            midstream(site, sent, received, duration),
+            datagrams(
+                site.between(28, 1400), site.between(28, 1400) * site.chance(0.6), packets, duration
+            ),
+            attempt(site, count, 0.5, site.number(1, 8), site.pick(2, 2, 4, 16, 17, 18)),
+        )
+        ends = [
+            site.pick(site.client(), site.server(), site.outside()),
+            site.pick(site.client(), site.server()),
+        ]
+        port, src_port = (
+            site.pick(80, 443, 22, 23, 25, 445, 3389, site.high_port(), site.number(54, 1023)),
+            None,
+        )
+        if site.chance(0.3):  # the exporter took the server for the client
+            port, src_port = site.high_port(), port
+        times = site.paced(count, site.between(0.001, HOUR))
+        src, dst = site.rng.permutation(ends)
+        site.add(times, src, dst, port, shape, src_port=src_port)
+
+
+def stream(site: Site) -> None:
+    """Video that goes one way."""
+    duration = site.between(3, 3600)
+    shape = datagrams(site.between(200, 1400), 0, duration * site.between(20, 700), duration)
+    ends = site.pick(site.client(), site.outside()), site.client()
+    site.add(site.paced(1, duration), *ends, site.high_port(), shape)

@@ -16,6 +16,7 @@ BENIGN_ACTIVITIES: dict[Activity, float] = {
     people.browsing: 8, people.gateway: 1, people.outage: 1, people.file_sharing: 2,
     people.supernode: 1.5, people.call: 2, people.find_nearest: 2, people.traceroute: 0.5,
     people.transfer: 2, people.remote_work: 2, people.passive_ftp: 0.7, people.tunnel: 1,
+    people.oddities: 8, people.stream: 0.7,
     machines.busy_server: 2, machines.resolver: 1, machines.one_socket_lookups: 1,
     machines.stuck_lookups: 1, machines.mail_relay: 0.5, machines.api_client: 4,
     machines.poller: 10, machines.fast_poller: 0.6, machines.time_keeping: 1.5,
@@ -25,8 +26,9 @@ BENIGN_ACTIVITIES: dict[Activity, float] = {
 QUICK_ATTACKS: dict[Activity, float] = {
     attacks.port_scan: 3, attacks.host_scan: 4, attacks.protocol_scan: 0.3,
     attacks.mass_mailing: 0.7, attacks.flood: 3, attacks.packet_flood: 2, attacks.reflection: 2,
-    attacks.brute_force: 4, attacks.slow_dos: 1.2, attacks.fast_beacon: 0.8, attacks.dns_tunnel: 2.5,
-    attacks.generated_domains: 0.5, attacks.icmp_tunnel: 2, attacks.exfiltration: 1.5,
+    attacks.brute_force: 4, attacks.slow_dos: 1.2, attacks.fast_beacon: 1.2,
+    attacks.dns_tunnel: 2.5, attacks.generated_domains: 0.5, attacks.icmp_tunnel: 2,
+    attacks.exfiltration: 1.5,
 }  # fmt: skip
 SLOW_ATTACKS: dict[Activity, float] = {
     attacks.beacon: 14, attacks.retries: 4, attacks.internet_probes: 3,

@@ -78,7 +78,7 @@ class Site:
             gaps = self.rng.exponential(interval, count)
         else:
             gaps = interval * (1 + self.rng.uniform(-jitter, jitter, count))
-        return self.moment(count * interval) + gaps.cumsum() - gaps[0]
+        return np.asarray(self.moment(count * interval) + gaps.cumsum() - gaps[0])
 
     def working_hours(self, rate: float, most: int = 10**7) -> Array:
         """Random times at up to this rate, thinner at night and at weekends."""
@@ -88,7 +88,7 @@ class Site:
         )
         days = (self.start - MONDAY + times) / DAY
         daylight = np.sin(np.pi * (days % 1)) ** 4 * np.where(days % 7 >= 5, 0.3, 1)
-        return times[self.rng.random(len(times)) < 0.15 + 0.85 * daylight]
+        return np.asarray(times[self.rng.random(len(times)) < 0.15 + 0.85 * daylight])
 
     def add(
         self,
@@ -109,14 +109,16 @@ class Site:
         part = {
             name: np.broadcast_to(v, count).astype(float) for name, v in (columns | shape).items()
         }
-        early = np.argsort(np.argsort(times, kind="stable")) < onset
+        rank = np.argsort(np.argsort(times, kind="stable"))
         flows = pl.DataFrame(part).with_columns(
-            label=pl.when(~pl.Series(early)).then(pl.lit(label)), activity=len(self._parts)
+            label=pl.when(pl.Series(rank >= onset)).then(pl.lit(label)),
+            activity=len(self._parts),
+            too_early=pl.Series(rank < onset // 2),
         )
         self._parts.append(flows.filter(pl.col("time") <= self.seconds))
 
     def flows(self) -> pl.DataFrame:
-        """In order of their start. `activity` numbers the calls to `add`."""
+        """By start. `activity` numbers the calls to `add`; `too_early` is an onset's first half."""
         flows = pl.concat(self._parts, how="diagonal").sort("time", maintain_order=True)
         flows = flows.with_columns(pl.col("^(src|dst)_(packets|bytes)$").round())
         is_tcp, is_icmp = pl.col("protocol") == TCP, pl.col("protocol") == ICMP
@@ -133,4 +135,4 @@ class Site:
             packets=packets,
             bytes=pl.col("src_bytes") + pl.col("dst_bytes"),
         )
-        return conform(flows, CORE).select(*CORE, "label", "activity")
+        return conform(flows, CORE).select(*CORE, "label", "activity", "too_early")

@@ -1,0 +1,1 @@
+"""Learning from analysts: labels, review queues, bounded updates, the gate and rollout."""
