@@ -10,8 +10,8 @@ from elastic_transport.client_utils import url_to_node_config
 
 from siemguard.config import ElasticsearchOutput
 from siemguard.errors import SiemguardError
+from siemguard.secrets import reveal
 from siemguard.sinks import mapping
-from siemguard.sinks.secrets import reveal
 from siemguard.sinks.sink import SinkError
 
 _ALREADY_THERE, _BAD_DOCUMENT, _TOO_LARGE = 409, 400, 413
