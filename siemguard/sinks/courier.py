@@ -2,12 +2,14 @@
 
 import sqlite3
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import structlog
 
+from siemguard.errors import SiemguardError
 from siemguard.sinks.outbox import Outbox
-from siemguard.sinks.sink import Sink, SinkError
+from siemguard.sinks.sink import Sink
 from siemguard.storage import Storage
 
 _FIRST_WAIT, _LONGEST_WAIT, _IDLE_WAIT = 0.5, 30.0, 2.0
@@ -16,6 +18,8 @@ log = structlog.get_logger()
 
 
 class Courier(threading.Thread):
+    """It closes its sink when it stops."""
+
     def __init__(self, name: str, sink: Sink, state_dir: Path) -> None:
         super().__init__(name=name, daemon=True)
         self.error = ""
@@ -31,41 +35,35 @@ class Courier(threading.Thread):
         self._woken.set()
 
     def run(self) -> None:
-        storage = Storage(self._state_dir)
+        with closing(self._sink):
+            while not self._stopping.is_set():
+                try:
+                    with closing(Storage(self._state_dir)) as storage:
+                        self._drain(Outbox(storage))
+                except Exception as error:  # whatever it is, the events are still in the outbox
+                    self._back_off(error)
+
+    def _drain(self, outbox: Outbox) -> None:
         while not self._stopping.is_set():
             self._woken.clear()
-            try:
-                sent = self._deliver(Outbox(storage))
-            except Exception as error:  # whatever it is, the events are still in the outbox
-                if str(error) != self.error:
-                    is_expected = isinstance(error, SinkError | OSError | sqlite3.Error)
-                    log.warning(
-                        "output failed",
-                        output=self.name,
-                        error=str(error),
-                        exc_info=not is_expected,
+            if batch := outbox.pending(self.name):
+                refused = self._sink.send([each.body for each in batch])
+                outbox.settle(self.name, batch, refused)
+                if refused:
+                    reason = min(refused.values())
+                    log.error(
+                        "events rejected", output=self.name, count=len(refused), reason=reason
                     )
-                self.error, self.failures = str(error), self.failures + 1
-                self._stopping.wait(
-                    min(_FIRST_WAIT * 2 ** min(self.failures - 1, 10), _LONGEST_WAIT)
-                )
-                continue
             if self.failures:
                 log.info("output recovered", output=self.name)
                 self.error, self.failures = "", 0
-            if not sent:
+            if not batch and not self._stopping.is_set():
                 self._woken.wait(_IDLE_WAIT)
-        storage.close()
 
-    def _deliver(self, outbox: Outbox) -> int:
-        if batch := outbox.pending(self.name):
-            refused = self._sink.send([each.body for each in batch])
-            outbox.settle(self.name, batch, refused)
-            if refused:
-                log.error(
-                    "events rejected",
-                    output=self.name,
-                    count=len(refused),
-                    reason=min(refused.values()),
-                )
-        return len(batch)
+    def _back_off(self, error: Exception) -> None:
+        cause = str(error) or type(error).__name__
+        if cause != self.error:
+            is_expected = isinstance(error, SiemguardError | OSError | sqlite3.Error)
+            log.warning("output failed", output=self.name, error=cause, exc_info=not is_expected)
+        self.error, self.failures = cause, self.failures + 1
+        self._stopping.wait(min(_FIRST_WAIT * 2 ** min(self.failures - 1, 10), _LONGEST_WAIT))

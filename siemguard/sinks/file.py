@@ -13,32 +13,46 @@ class FileSink:
 
     def check(self) -> str:
         nearest = next(path for path in (self._path, *self._path.parents) if path.exists())
-        if self._path.is_dir() or not os.access(nearest, os.W_OK):
-            raise SinkError(f"{nearest} cannot be written to")
+        if nearest.is_dir() == (nearest == self._path) or not os.access(nearest, os.W_OK):
+            raise SinkError(f"{self._path} cannot be written to")
         return "writable"
 
     def send(self, events: Sequence[str]) -> dict[int, str]:
-        lines = "".join(f"{event}\n" for event in events).encode()
+        lines = [f"{event}\n".encode() for event in events]
+        if self._path.exists() and not self._path.is_file():  # such as /dev/stdout
+            with self._path.open("ab") as pipe:
+                pipe.writelines(lines)
+            return {}
         self._path.parent.mkdir(parents=True, exist_ok=True)
         # It is opened anew each time, so that it can be rotated without a signal.
-        with open(
-            self._path, "a+b", opener=lambda path, flags: os.open(path, flags, 0o640)
-        ) as file:
-            size = os.fstat(file.fileno()).st_size
-            tail = os.pread(file.fileno(), len(lines), max(size - len(lines), 0))
-            written = _already_written(tail, lines)
-            if not written and tail and not tail.endswith(b"\n"):
-                file.write(b"\n")
-            file.write(lines[written:])
-            file.flush()
-            os.fsync(file.fileno())
+        file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o640)
+        try:
+            _append(file, _unwritten(file, lines))
+            os.fsync(file)
+        finally:
+            os.close(file)
         return {}
 
+    def close(self) -> None:
+        pass
 
-def _already_written(tail: bytes, lines: bytes) -> int:
-    """How much of the lines the file ends with, after a crash or a full disk cut a try short."""
-    first = lines[: lines.index(b"\n") + 1]
-    start = tail.rfind(first)
-    if start < 0:
-        start = tail.rfind(b"\n") + 1
-    return len(tail) - start if lines.startswith(tail[start:]) else 0
+
+def _unwritten(file: int, lines: list[bytes]) -> bytes:
+    """What the file lacks of the lines: a crash or a full disk may have cut an earlier try off."""
+    reach = 2 * sum(map(len, lines))
+    tail = os.pread(file, reach, max(os.fstat(file).st_size - reach, 0))
+    *whole, cut = tail.split(b"\n")
+    written = set(whole)
+    rest = b"".join(line for line in lines if line[:-1] not in written)
+    return rest[len(cut) :] if rest.startswith(cut) else b"\n" + rest
+
+
+def _append(file: int, data: bytes) -> None:
+    done = 0
+    try:
+        while done < len(data):
+            done += os.write(file, data[done:])
+    except OSError:
+        if cut := done - (data.rfind(b"\n", 0, done) + 1):
+            os.ftruncate(file, os.fstat(file).st_size - cut)
+        raise

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from siemguard.config import FileOutput, Output, SyslogOutput
+from siemguard.config import FileOutput, KafkaOutput, Output, SyslogOutput
+from siemguard.errors import SiemguardError
 
 
-class SinkError(Exception):
+class SinkError(SiemguardError):
     """The output cannot take events now. They stay in the outbox, and are sent again."""
 
 
@@ -16,6 +17,8 @@ class Sink(Protocol):
 
     def send(self, events: Sequence[str]) -> dict[int, str]:
         """Deliver JSON events in order. Returns why any were refused for good, by position."""
+
+    def close(self) -> None: ...
 
 
 def create(output: Output) -> Sink:
@@ -27,7 +30,10 @@ def create(output: Output) -> Sink:
         from siemguard.sinks.syslog import SyslogSink
 
         return SyslogSink(output)
+    if isinstance(output, KafkaOutput):
+        from siemguard.sinks.kafka import KafkaSink
+
+        return KafkaSink(output)
     from siemguard.sinks.elasticsearch import ElasticsearchSink
 
-    assert output.type == "elasticsearch"
     return ElasticsearchSink(output)
