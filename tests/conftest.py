@@ -17,3 +17,8 @@ def rsyslog():
 def opensearch():
     with servers.search_server() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    return servers.Kafka()

@@ -1,8 +1,9 @@
-"""A real rsyslog and a real OpenSearch on free loopback ports.
+"""A real rsyslog, a real OpenSearch and librdkafka's mock cluster, on free loopback ports.
 
 SIEMGUARD_ELASTICSEARCH, a URL, puts a running Elasticsearch in OpenSearch's place. Its API key goes
 in SIEMGUARD_ELASTICSEARCH_KEY and its certificate's path in SIEMGUARD_ELASTICSEARCH_CA. The tests
-replace siemguard's template there, so it must be a cluster made for testing.
+replace siemguard's template there, so it must be a cluster made for testing. SIEMGUARD_KAFKA,
+a `host:port`, does the same for a broker, which must create topics with four partitions on demand.
 """
 
 import json
@@ -14,12 +15,13 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
+import confluent_kafka
 import pytest
 
 from tests import needs
@@ -240,3 +242,64 @@ class Elasticsearch(OpenSearch):
 
 def search_server():
     return Elasticsearch() if os.environ.get("SIEMGUARD_ELASTICSEARCH") else OpenSearch()
+
+
+class Kafka:
+    """The mock cluster lives as long as this object. It keeps 5 MB of each partition."""
+
+    PARTITIONS = 4
+
+    def __init__(self):
+        if broker := os.environ.get("SIEMGUARD_KAFKA"):
+            self._producer = confluent_kafka.Producer({"bootstrap.servers": broker})
+        else:
+            self._producer = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
+            (mock,) = self._producer.list_topics(timeout=10).brokers.values()
+            broker = f"{mock.host}:{mock.port}"
+        self._broker = broker
+
+    def output(self):
+        """An entry of `outputs`, with a new topic."""
+        topic = f"test{uuid.uuid4().hex[:12]}"
+        eventually(lambda: self._producer.list_topics(topic, 10).topics[topic].partitions)
+        return {"type": "kafka", "brokers": [self._broker], "topic": topic}
+
+    def input(self):
+        """An entry of `inputs`, with a new topic and a group that soon misses a dead worker."""
+        entry = self.output()
+        options = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 300}
+        return entry | {"group": entry["topic"], "options": options}
+
+    def produce(self, entry, values, partition=0):
+        for value in values:
+            self._producer.produce(entry["topic"], value, partition=partition)
+        assert not self._producer.flush(30)
+
+    @contextmanager
+    def _consumer(self, entry):
+        settings = {"bootstrap.servers": self._broker, "group.id": entry.get("group", "reader")}
+        settings |= {"enable.auto.commit": False, "enable.partition.eof": True}
+        consumer = confluent_kafka.Consumer(settings | {"fetch.wait.max.ms": 10})
+        partitions = [
+            confluent_kafka.TopicPartition(entry["topic"], number, confluent_kafka.OFFSET_BEGINNING)
+            for number in range(self.PARTITIONS)
+        ]
+        with closing(consumer):
+            yield consumer, partitions
+
+    def committed(self, entry):
+        """The group's offset in each partition, or 0."""
+        with self._consumer(entry) as (consumer, partitions):
+            return [max(each.offset, 0) for each in consumer.committed(partitions, 30)]
+
+    def messages(self, entry):
+        with self._consumer(entry) as (consumer, partitions):
+            consumer.assign(partitions)
+            found, ends = [], set()
+            while len(ends) < self.PARTITIONS:
+                message = consumer.poll(30)
+                ends.add(message.partition()) if message.error() else found.append(message)
+            return found
+
+    def events(self, entry):
+        return [json.loads(message.value()) for message in self.messages(entry)]
