@@ -233,6 +233,11 @@ class Update(Strict):
     probation_hours: float = Field(24, ge=0)
     """For which the previous model keeps scoring after an automatic promotion."""
 
+    @property
+    def probation(self) -> float | None:
+        """In hours; none where a person promotes."""
+        return self.probation_hours if self.mode == "live" else None
+
 
 class Retention(Strict):
     journal_days: float = Field(7, gt=0)

@@ -1,10 +1,13 @@
 """How hot loops are compiled, and the hash that they share."""
 
+import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.event import Listener, register
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -16,8 +19,25 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that allocates nothing, so that it needs no reference counting."""
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-    return cast(_Function, compiler(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
+    with suppress(RuntimeError):  # nowhere to keep a cache, so every start compiles
+        compiled.enable_caching()
+    return cast(_Function, compiled)
+
+
+class _CompileNotice(Listener):  # type: ignore[misc]
+    is_given = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.is_given:
+            self.is_given = True
+            logging.getLogger(__name__).warning("compiling kernels; later runs start at once")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+register("numba:compile", _CompileNotice())
 
 
 @kernel

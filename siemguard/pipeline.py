@@ -1,6 +1,6 @@
 """One input's flows to risks and events. It does no I/O, and its clock is the flows' own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,6 +32,7 @@ class Scored:
     rarity: Array  # NaN while novelty warms up
     incident: Array  # ids, or None
     shadow_risk: Array | None = None
+    shadow_incident: Array | None = None
     events: list[Event] = field(default_factory=list)
 
 
@@ -61,6 +62,8 @@ class Pipeline:
         self.windows = Windows()
         self.monitor, self.novelty = Monitor(model, drift_detectors), Novelty(model)
         self.flows = self.flows_without_home = 0
+        self.explains_rows = True  # a table's alerts are many, and not every command reads them
+        self._heeded = 0.0  # when the latest verdict that has been taken up was given
         self._drift_detectors = drift_detectors
         self._extractor = Extractor(policy.home)
         self._tick = -1
@@ -77,11 +80,26 @@ class Pipeline:
     def stamp(self, lane: Lane) -> Stamp:
         return Stamp(lane.model, self.monitor.state, lane.is_shadow, self.name)
 
+    @property
+    def own_stamp(self) -> Stamp:
+        """For events about the pipeline itself, which are never shadow events."""
+        return Stamp(self.live.model, self.monitor.state, False, self.name)
+
+    def heed(self, benign: dict[str, float], flows_of: Callable[[str], Array | None]) -> None:
+        """Let what analysts called benign, at these times, count as ordinary traffic."""
+        self.live.tracker.dismissed = set(benign)
+        for target, given in benign.items():
+            if given > self._heeded and (values := flows_of(target)) is not None:
+                self.novelty.accept(values)
+        self._heeded = max([self._heeded, *benign.values()])
+
     def use_models(self, live: Model, shadow: Model | None) -> None:
         """Open incidents go on, so that a change of model repeats no alert."""
         if live.base_version != self.live.model.base_version:
             self.windows, self.novelty = Windows(), Novelty(live)
             self.monitor = Monitor(live, self._drift_detectors)
+        elif live.lineage.get("parent") == self.live.model.version:
+            self.monitor.accept_recent()
         self.live.model = live
         if not shadow:
             self.shadow = None
@@ -101,6 +119,10 @@ class Pipeline:
     def check_drift(self) -> list[Report]:
         return [self.monitor.judge(window) for window in self.windows.take()]
 
+    def idle(self, seconds: float) -> list[Event]:
+        """Close what has gone quiet, when a live input has given no flow for this long."""
+        return self._close(self._tick * TICK + seconds)
+
     def finish(self) -> list[Event]:
         """Close every incident, when no more flows will come."""
         return self._close(np.inf)
@@ -108,15 +130,21 @@ class Pipeline:
     def _blank(self, flows: pl.DataFrame, values: Array) -> Scored:
         risk, rarity, shadow_risk = np.full((3, len(flows)), np.nan)
         owners = np.full(len(flows), None, object)
-        return Scored(flows, values, risk, rarity, owners, shadow_risk if self.shadow else None)
+        shadow = (shadow_risk, owners.copy()) if self.shadow else (None, None)
+        return Scored(flows, values, risk, rarity, owners, *shadow)
 
     def _table(self, table: pl.DataFrame) -> Scored:
         values = table_values(table, self.live.model.columns)
         scored = self._blank(table, values)
-        for lane, risk in zip(self.lanes, (scored.risk, scored.shadow_risk), strict=False):
-            assert risk is not None
+        results = (scored.risk, scored.incident), (scored.shadow_risk, scored.shadow_incident)
+        for lane, (risk, owners) in zip(self.lanes, results, strict=False):
+            assert risk is not None and owners is not None
             risk[:] = lane.model.risk(values)
-            scored.events += lane.row_alerts(table, values, risk, self.flows, self.stamp(lane))
+            rows = np.flatnonzero(risk >= lane.threshold)
+            named = zip(table["id"].gather(rows), (self.flows + rows).tolist(), strict=True)
+            owners[rows] = [events.row_incident_id(*each) for each in named]
+            if self.explains_rows:
+                scored.events += lane.row_alerts(table, values, risk, self.flows, self.stamp(lane))
         clock, watermarks = self._extractor.clock, np.full(len(table), np.nan)
         if "start" in table.columns and table["start"].count():
             starts = table["start"].fill_null(strategy="forward").fill_null(strategy="backward")
@@ -160,9 +188,12 @@ class Pipeline:
         self.windows.add(
             run.keys["watermark"], self._extractor.clock.offset, own, is_risky, ~is_risky
         )
-        if self.shadow and scored.shadow_risk is not None:
+        if self.shadow and scored.shadow_risk is not None and scored.shadow_incident is not None:
             risk = scored.shadow_risk[run.rows] = self.shadow.model.risk(run.values)
-            self._raise(self.shadow, run, scored, risk, risk >= self.shadow.threshold)
+            rows, owners = self._raise(
+                self.shadow, run, scored, risk, risk >= self.shadow.threshold
+            )
+            scored.shadow_incident[run.rows.start + rows] = owners
 
     def _raise(
         self, lane: Lane, run: Run, scored: Scored, risk: Array, chosen: Array
@@ -195,11 +226,12 @@ class Pipeline:
 
     def snapshot(self) -> Snapshot:
         return {
-            "counts": [self.flows, self.flows_without_home, self._tick],
+            "counts": [self.flows, self.flows_without_home, self._tick, self._heeded],
             "guarded": self._guarded,
             "extractor": self._extractor.snapshot(),
             "tracker": self.live.tracker.snapshot(),
             "shadow": self.shadow and [self.shadow.model.version, self.shadow.tracker.snapshot()],
+            "version": self.live.model.version,
             "base_version": self.live.model.base_version,
             "novelty": self.novelty.snapshot(),
             "windows": self.windows.snapshot(),
@@ -207,7 +239,7 @@ class Pipeline:
         }
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.flows, self.flows_without_home, self._tick = snapshot["counts"]
+        self.flows, self.flows_without_home, self._tick, self._heeded = snapshot["counts"]
         self._guarded = snapshot["guarded"]
         self._extractor.restore(snapshot["extractor"])
         self.live.tracker.restore(snapshot["tracker"])
@@ -221,3 +253,5 @@ class Pipeline:
             self.novelty.restore(snapshot["novelty"])
             self.windows.restore(snapshot["windows"])
             self.monitor.restore(snapshot["monitor"])
+            if self.live.model.lineage.get("parent") == snapshot["version"]:
+                self.monitor.accept_recent()

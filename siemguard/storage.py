@@ -14,7 +14,10 @@ FORMAT = 1
 
 _SCHEMA = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE audit (seq INTEGER PRIMARY KEY, time REAL, actor TEXT, action TEXT, detail TEXT);
+CREATE TABLE audit (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, time REAL, actor TEXT, action TEXT, subject TEXT,
+    detail TEXT
+);
 CREATE TABLE outbox (
     seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, kind TEXT, created REAL, body TEXT
 );
@@ -26,14 +29,14 @@ CREATE TABLE rejected (
 CREATE TABLE alerts (id TEXT PRIMARY KEY, incident TEXT, flow TEXT, created REAL, message TEXT);
 CREATE INDEX alerts_by_incident ON alerts (incident);
 CREATE TABLE evidence (
-    target TEXT, flow TEXT, origin TEXT, probability REAL, created REAL, layout TEXT, features BLOB,
-    PRIMARY KEY (target, flow)
+    target TEXT, flow TEXT, incident TEXT, probability REAL, origin TEXT, created REAL, layout TEXT,
+    features BLOB, PRIMARY KEY (target, flow)
 );
 CREATE INDEX evidence_by_flow ON evidence (flow);
 CREATE TABLE verdicts (target TEXT PRIMARY KEY, label TEXT, analyst TEXT, given REAL);
 CREATE TABLE receipts (line INTEGER PRIMARY KEY, accepted INTEGER, text TEXT);
 CREATE TABLE comparison (
-    side TEXT, incident TEXT, flows INTEGER, agreed INTEGER, explained INTEGER,
+    side TEXT, incident TEXT, flows INTEGER, agreed INTEGER, features BLOB,
     PRIMARY KEY (side, incident)
 );
 """
@@ -88,8 +91,9 @@ class Storage:
     def set_fact(self, name: str, value: Any) -> None:
         self.run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
 
-    def audit(self, actor: str, action: str, detail: str) -> None:
-        self.run("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)", time.time(), actor, action, detail)
+    def audit(self, actor: str, action: str, subject: str, detail: str) -> None:
+        entry = time.time(), actor, action, subject, detail
+        self.run("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)", *entry)
 
     def close(self) -> None:
         self._db.close()

@@ -39,6 +39,14 @@ def to_json(event: Event) -> str:
     return json.dumps(event, separators=(",", ":"), allow_nan=False)
 
 
+def alert_id(incident_id: str, level: int) -> str:
+    return digest("e", incident_id, level)
+
+
+def row_incident_id(flow_id: str, row: int) -> str:
+    return digest("i", flow_id, row)
+
+
 def _merge(*parts: Event) -> Event:
     merged: Event = {}
     for part in parts:
@@ -115,7 +123,7 @@ def alert(
         }
     }
     parts = (fields, related, _verdict(risk, level), _rule(incident.behaviour))
-    event_id = digest("e", incident.id, level)
+    event_id = alert_id(incident.id, level)
     return notice("alert", "alert", event_id, message, stamp, *parts, _opened(incident.id, reasons))
 
 
@@ -128,10 +136,10 @@ def row_alert(
         "rule": {"id": "risky-row", "name": "Risky row", "ruleset": "siemguard"},
         "siemguard": {"flow": {"id": flow_id, "row": row}},
     }
-    incident_id = digest("i", flow_id, row)
+    incident_id = row_incident_id(flow_id, row)
     parts = (fields, _verdict(risk, 1), _opened(incident_id, reasons))
     message = f"Row {row:,} is risky: {reasons_text(reasons)}"
-    return notice("alert", "alert", digest("e", incident_id, 1), message, stamp, *parts)
+    return notice("alert", "alert", alert_id(incident_id, 1), message, stamp, *parts)
 
 
 def closing(incident: Incident, stamp: Stamp) -> Event:

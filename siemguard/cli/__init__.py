@@ -6,7 +6,7 @@ import sys
 import typer
 
 from siemguard import __version__
-from siemguard.cli import daemon, files, learning
+from siemguard.cli import daemon, files, learning, models
 from siemguard.errors import SiemguardError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for _commands in (files, learning, daemon):
     app.add_typer(_commands.app)
+app.add_typer(models.app, name="models")
 
 
 def _show_version(wanted: bool) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import typer
 
 from siemguard.cli.options import Reading
+from siemguard.cli.state import printable
 from siemguard.errors import SiemguardError
 from siemguard.flows.addresses import Network
 from siemguard.sources.files import FileSet
@@ -16,8 +17,7 @@ from siemguard.sources.needs import Needs
 
 
 def say(text: str) -> None:
-    """To standard error. Control characters from a file must not reach the terminal."""
-    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), file=sys.stderr)
+    print(printable(text), file=sys.stderr)
 
 
 def networks(texts: Iterable[str] | None) -> list[Network]:

@@ -4,7 +4,7 @@ A window is compared with the reference window most like it, so nights are held 
 Each statistic's threshold comes from how far the reference windows are from one another.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -32,6 +32,7 @@ class Report:
     window: Window
     state: State
     cause: Cause | None = None
+    lasted: float | None = None  # seconds for which the state has been `drifted`
     detectors: dict[str, dict[str, float]] = field(default_factory=dict)
     moved: list[dict[str, Any]] = field(default_factory=list)
 
@@ -68,17 +69,20 @@ class Monitor:
         self._recent: list[Window] = []
         self._judges: dict[str, _Judge] = {}
         self._seen, self._stride = 0, 1
+        self._began: float | None = None
         self._shifted = self._calm = 0  # windows in a row
         if bundle.REFERENCE in model.samples:
             values = bundle.sample(model, bundle.REFERENCE).values
             cuts = np.arange(ENOUGH_FLOWS, len(values), ENOUGH_FLOWS)
             self.set_reference([Window(flows=len(v), values=v) for v in np.split(values, cuts)])
 
-    def set_reference(self, windows: Sequence[Window]) -> None:
-        usable = [window for window in windows if len(window.values) >= _LEAST_SAMPLE]
-        self._reference = usable[:: 1 + (len(usable) - 1) // _MAX_REFERENCE] if usable else []
+    def set_reference(self, windows: Iterable[Window]) -> None:
+        self._reference, self._seen, self._stride = [], 0, 1
+        for window in windows:
+            if len(window.values) >= _LEAST_SAMPLE:
+                self._add_reference(window)
         self._judges, self._shifted = {}, 0
-        self.state = "stable" if usable else "warming_up"
+        self.state = "stable" if self._reference else "warming_up"
 
     def accept_recent(self) -> None:
         """Take the latest windows as normal too, now that a model has been fitted to them."""
@@ -104,6 +108,9 @@ class Monitor:
         self._follow(is_shifted)
 
         report = Report(window, self.state, self._burst(window))
+        self._began = (self._began or window.opened) if self.state == "drifted" else None
+        if self._began and np.isfinite(self._began):
+            report.lasted = round(window.closed - self._began, 1)
         for name in self._names:
             worst = float(statistics[name][excess[name].argmax()])
             threshold = worst / excess[name].max() if worst else self._judges[name].thresholds.min()
@@ -118,12 +125,15 @@ class Monitor:
             )
         return report
 
-    def _warm_up(self, window: Window) -> None:
+    def _add_reference(self, window: Window) -> None:
         if self._seen % self._stride == 0:
             self._reference.append(window)
         self._seen += 1
         if len(self._reference) > _MAX_REFERENCE:
             self._reference, self._stride = self._reference[::2], 2 * self._stride
+
+    def _warm_up(self, window: Window) -> None:
+        self._add_reference(window)
         span = window.closed - self._reference[0].opened
         if self._seen >= _WARM_UP_WINDOWS and (span >= DAY or np.isnan(span)):
             self.set_reference(self._reference)
@@ -178,6 +188,7 @@ class Monitor:
         return {
             "reference": [vars(window) for window in self._reference],
             "recent": [vars(window) for window in self._recent],
+            "began": self._began,
             "progress": [self.state, self._seen, self._stride, self._shifted, self._calm],
         }
 
@@ -185,4 +196,4 @@ class Monitor:
         self._reference = [Window(**saved) for saved in snapshot["reference"]]
         self._recent = [Window(**saved) for saved in snapshot["recent"]]
         self.state, self._seen, self._stride, self._shifted, self._calm = snapshot["progress"]
-        self._judges = {}
+        self._judges, self._began = {}, snapshot["began"]

@@ -27,9 +27,9 @@ MANIFEST = "manifest.json"
 STARTER = Path(__file__).parent / "starter"
 
 # Samples: rows that updates train on, rows that they calibrate on, rows that only the gate sees,
-# and stretches of consecutive rows that drift is measured against.
-REPLAY, HELD_OUT, ANCHOR, REFERENCE = (
-    f"{name}.parquet" for name in ("replay", "held_out", "anchor", "reference")
+# stretches of consecutive rows that drift is measured against, and what the adapter was fitted to.
+REPLAY, HELD_OUT, ANCHOR, REFERENCE, LABELS = (
+    f"{name}.parquet" for name in ("replay", "held_out", "anchor", "reference", "labels")
 )
 
 
@@ -45,7 +45,7 @@ def sample(model: Model, name: str) -> Examples:
 
 def check_target(directory: Path) -> None:
     """Only an empty directory or another bundle may be replaced."""
-    ours = {MANIFEST, WEIGHTS, REPLAY, HELD_OUT, ANCHOR, REFERENCE}
+    ours = {MANIFEST, WEIGHTS, REPLAY, HELD_OUT, ANCHOR, REFERENCE, LABELS}
     if directory.exists() and not (
         directory.is_dir() and {path.name for path in directory.iterdir()} <= ours
     ):

@@ -42,9 +42,10 @@ def fit_calibrator(
     weights = np.ones(len(logits)) if weights is None else weights / weights.mean()
     if method == "isotonic":
         fitted = IsotonicRegression().fit(logits, is_attack, weights)
-        return Calibrator(
-            scope, steps=[fitted.X_thresholds_.tolist(), fitted.y_thresholds_.tolist()]
-        )
+        steps = [fitted.X_thresholds_.tolist(), fitted.y_thresholds_.tolist()]
+        # Updates are fitted through the line, which has a slope everywhere.
+        line = fit_calibrator(logits, is_attack, scope, "platt", weights)
+        return Calibrator(scope, line.slope, line.intercept, steps)
     # Platt's softened targets keep the slope finite where the classes do not overlap.
     target = np.where(is_attack, (attacks + 1) / (attacks + 2), 1 / (benign + 2))
     fitted = LogisticRegression(C=1e4).fit(

@@ -62,6 +62,13 @@ class Model:
     def reads_statistics(self) -> bool:
         return self.kind == "table" or len(self.columns) > len(FEATURES)
 
+    def fitting(self, values: Array) -> Array:
+        """Stored values at this model's width: they may have packet statistics, or lack them."""
+        width = len(self.columns)
+        fitted = np.full((len(values), width), np.nan, np.float32)
+        fitted[:, : values.shape[1]] = values[:, :width]
+        return fitted
+
     def inputs(self, values: Array) -> torch.Tensor:
         return torch.from_numpy(self.encoder(values))
 

@@ -72,6 +72,14 @@ def _status(path: Path) -> os.stat_result | None:
         return None
 
 
+def matching(pattern: Path) -> list[Path]:
+    if pattern.is_dir():
+        return sorted(pattern.glob("[!.]*"))
+    if pattern.exists():
+        return [pattern]
+    return sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+
+
 class Follower:
     def __init__(self, pattern: Path, needs: Needs) -> None:
         check_needs(needs)
@@ -134,17 +142,12 @@ class Follower:
         for each in list(self._open):
             self._close(each)
 
-    def _matches(self) -> list[Path]:
-        if self._pattern.is_dir():
-            return sorted(self._pattern.glob("[!.]*"))
-        if self._pattern.exists():
-            return [self._pattern]
-        return sorted(map(Path, glob.glob(str(self._pattern), recursive=True)))  # noqa: PTH207
-
     def _look(self) -> None:
         now = time.time()
         found = {
-            _inode(status): (path, status) for path in self._matches() if (status := _status(path))
+            _inode(status): (path, status)
+            for path in matching(self._pattern)
+            if (status := _status(path))
         }
         being_read = {each.known.inode for each in self._open}
         for known in self._known:

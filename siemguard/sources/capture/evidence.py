@@ -57,6 +57,14 @@ class Evidence:
     faults: list[str] = field(default_factory=list)  # why any of this may be incomplete
 
 
+def is_capture(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(container_format(Window(file).data.tobytes()))
+    except OSError:
+        return False
+
+
 def find_evidence(
     captures: Sequence[Path], conversation: Conversation, output: Path | None = None
 ) -> Evidence:

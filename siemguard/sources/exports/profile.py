@@ -26,7 +26,7 @@ _MEASURES = [name for name in KNOWN if name not in (*_FIELDS, *ADDRESS_WORDS, "l
 class Profile:
     """Expressions are polars SQL over the source columns, of which an absent one is null."""
 
-    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+    __pydantic_config__ = {"extra": "forbid"}
 
     name: str
     fields: dict[str, str]  # times, addresses, ports and protocol -> expression over text

@@ -1,0 +1,50 @@
+"""Synthetic flows from a small conditional variational autoencoder, for training only."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear, one_hot
+
+from siemguard.model import network
+
+_LATENT, _HIDDEN = 8, 64
+_STEPS, _PER_SOURCE, _MADE = 300, 64, 2000
+
+
+def synthesise(
+    sources: Sequence[tuple[Tensor, Tensor]], generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """Inputs and targets like those of the sources. The condition is the source and the class."""
+    width, conditions = sources[0][0].shape[1], 2 * len(sources)
+
+    def layer(before: int, after: int) -> tuple[Tensor, Tensor]:
+        return torch.randn(after, before, generator=generator) / before**0.5, torch.zeros(after)
+
+    encoder = [layer(width + conditions, _HIDDEN), layer(_HIDDEN, 2 * _LATENT)]
+    decoder = [layer(_LATENT + conditions, _HIDDEN), layer(_HIDDEN, width)]
+
+    def through(layers: network.Layers, given: Tensor, condition: Tensor) -> Tensor:
+        both = torch.cat([given, one_hot(condition, conditions)], 1)
+        return linear(network.latent(layers, both), *layers[-1])
+
+    def draw(count: int) -> tuple[Tensor, Tensor]:
+        inputs, condition = [], []
+        for number, (rows, targets) in enumerate(sources):
+            chosen = torch.randint(len(rows), (count,), generator=generator)
+            inputs.append(rows[chosen])
+            condition.append(2 * number + targets[chosen].long())
+        return torch.cat(inputs), torch.cat(condition)
+
+    def loss_at(step: int) -> Tensor:
+        inputs, condition = draw(_PER_SOURCE)
+        mean, log_variance = through(encoder, inputs, condition).clamp(-10, 10).chunk(2, 1)
+        code = mean + (log_variance / 2).exp() * torch.randn(mean.shape, generator=generator)
+        error = (through(decoder, code, condition) - inputs).square().sum(1)
+        divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
+        return (error + divergence).mean()
+
+    network.optimise([*encoder, *decoder], loss_at, _STEPS, rate=1e-2, decay=0.0)
+    _, condition = draw(_MADE // len(sources))
+    code = torch.randn(len(condition), _LATENT, generator=generator)
+    return through(decoder, code, condition), (condition % 2).float()

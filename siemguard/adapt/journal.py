@@ -1,0 +1,83 @@
+"""Recent scored flows on disk, for labels and review queues. Losing some loses no alert."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+
+from siemguard.alerts.tracker import digest
+from siemguard.features.catalogue import FEATURE_SET
+from siemguard.model.model import Model
+
+_SEGMENT_FLOWS = 1 << 15
+_SLACK = 0.05  # of the room, left free for what is written between two looks at its size
+_LATEST_FLOWS = 500_000
+
+
+def layout_of(model: Model) -> str:
+    """Stored feature values suit every model of the same layout."""
+    return f"flows{FEATURE_SET}" if model.kind == "flows" else digest("t", model.columns)
+
+
+class Journal:
+    def __init__(self, state_dir: Path) -> None:
+        self._directory = state_dir / "journal"
+        self._waiting: dict[tuple[str, str], list[pl.DataFrame]] = {}
+        self._count = self._written = 0
+
+    def add(self, model: Model, records: pl.DataFrame) -> None:
+        self._waiting.setdefault((layout_of(model), str(records.schema)), []).append(records)
+        self._count += len(records)
+
+    @property
+    def is_due(self) -> bool:
+        return self._count >= _SEGMENT_FLOWS
+
+    def flush(self, room: int) -> None:
+        waiting, self._waiting, self._count = self._waiting, {}, 0
+        partial = self._directory / "partial"
+        for (layout, _), batches in waiting.items():
+            self._directory.mkdir(exist_ok=True)
+            try:
+                with partial.open("wb") as file:
+                    pl.concat(batches, rechunk=True).write_ipc(file, compression="lz4")
+                    self._written += file.tell()
+                partial.rename(self._directory / f"{time.time_ns()}.{layout}.arrow")
+            finally:
+                partial.unlink(missing_ok=True)
+        if self._written > _SLACK * room:
+            self._written = 0
+            self.expire(0, room)
+
+    def segments(self) -> list[Path]:
+        return sorted(self._directory.glob("*.arrow"))
+
+    def read_latest(self, model: Model) -> Iterator[pl.DataFrame]:
+        count = 0
+        for records in self.read(model, reverse=True):
+            yield records
+            if (count := count + len(records)) >= _LATEST_FLOWS:
+                return
+
+    def read(self, model: Model, after: str = "", reverse: bool = False) -> Iterator[pl.DataFrame]:
+        """From the segments whose names follow `after`."""
+        for path in sorted(self.segments(), reverse=reverse):
+            if path.name > after and path.suffixes[0] == f".{layout_of(model)}":
+                # It may have just expired, or have been cut short by a power failure.
+                with suppress(OSError, pl.exceptions.PolarsError):
+                    yield _for_model(pl.read_ipc(path.read_bytes()), model)
+
+    def expire(self, before: float, room: int) -> None:
+        room = int(room * (1 - _SLACK))
+        for path in reversed(self.segments()):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                room -= status.st_size
+                if room < 0 or status.st_mtime < before:
+                    path.unlink()
+
+
+def _for_model(records: pl.DataFrame, model: Model) -> pl.DataFrame:
+    return records.with_columns(values=model.fitting(records["values"].to_numpy()))

@@ -1,0 +1,230 @@
+"""The analysts' label file, CSV or JSON Lines. A bad row is reported and stops nothing."""
+
+import csv
+import difflib
+import fcntl
+import io
+import json
+import math
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from ipaddress import ip_network
+from pathlib import Path
+from typing import NamedTuple
+
+from siemguard.errors import SiemguardError
+
+BENIGN, ATTACK = "benign", "attack"  # not imported from flows: `label` must start quickly
+MAX_BYTES = 256 << 20
+
+_HEADER = "id,label,analyst,comment,address,port,from,to"
+_ID = re.compile("f[0-9a-f]{16}|[ei][0-9a-f]{24}")
+_LINES_SEARCHED = 20
+_SPELLINGS = {
+    "verdict": "label",
+    "ip": "address",
+    **dict.fromkeys(("event_id", "alert_id", "incident_id", "flow_id"), "id"),
+    **dict.fromkeys(("siemguard_incident_id", "siemguard_flow_id"), "id"),
+}
+_WORDS: dict[str, str | None] = {
+    word: meaning
+    for meaning, words in {
+        BENIGN: "benign,normal,0,0 0,fp,false positive,falsepositive,false alarm,false alert,false,"
+        "benign positive,true negative,tn,no,ok,good,harmless,legit,legitimate,clean,safe,expected,"
+        "not malicious,non malicious,not an attack,no attack",
+        ATTACK: "attack,malicious,1,1 0,tp,true positive,truepositive,true,false negative,fn,yes,"
+        "bad,abnormal",
+        None: "withdraw,withdrawn,retract,undo,none,unknown,background,unsure,not sure,maybe,skip,"
+        "n a,na,todo,unlabelled,unlabeled,duplicate,",
+    }.items()
+    for word in words.split(",")
+}
+
+
+class Span(NamedTuple):
+    """Flows with an end in the network, in a stretch of time."""
+
+    network: str
+    port: int | None
+    first: datetime
+    last: datetime
+
+
+@dataclass(frozen=True)
+class Verdict:
+    line: int
+    target: str  # an id, or a span in words
+    label: str | None  # None withdraws
+    analyst: str = ""
+    span: Span | None = None
+    probability: float = math.nan  # with which a review queue drew the flow at random
+
+
+@dataclass
+class LabelFile:
+    rows: list[Verdict] = field(default_factory=list)
+    faults: dict[int, str] = field(default_factory=dict)  # by line
+
+    @property
+    def latest(self) -> dict[str, Verdict]:
+        """Each target's last row, in the order of those rows."""
+        last = {row.target: row for row in self.rows}
+        return {row.target: row for row in self.rows if last[row.target] is row}
+
+
+def meaning(text: str) -> str | None:
+    """`benign`, `attack`, the name of an attack family, or None for no verdict."""
+    word = " ".join(re.findall(r"[^\W_]+", text.casefold()))
+    if word in _WORDS:
+        return _WORDS[word]
+    # Any other word names a family, so a mistyped "benign" would teach the opposite.
+    near = difflib.get_close_matches(word, [each for each in _WORDS if len(each) > 4], 1, 0.75)
+    if near and _WORDS[near[0]] != ATTACK:
+        raise ValueError(f"{text!r} is not a verdict; did you mean {near[0]!r}?")
+    if word.startswith(("not ", "non ", "no ", "false", "benign ", "normal ", "fp ")) or (
+        len(word) < 3 and word.isalpha()
+    ):
+        raise ValueError(f"{text!r} is not a verdict; write benign, attack or an attack's name")
+    return text.strip()[:80]
+
+
+def checked_id(text: str) -> str:
+    if not _ID.fullmatch(text := text.strip().lower()):
+        raise ValueError(f"{text[:40]!r} is not the id of an alert, an incident or a flow")
+    return text
+
+
+def read_labels(path: Path) -> LabelFile:
+    found = LabelFile()
+    for line, cells in _rows(path, _read_text(path), found.faults):
+        try:
+            if cells.get("label"):
+                found.rows.append(_verdict(line, cells))
+        except ValueError as error:
+            found.faults[line] = str(error)
+    return found
+
+
+def _read_text(path: Path) -> str:
+    try:
+        status = path.stat()
+        if status.st_mode & stat.S_IWOTH:
+            raise SiemguardError(f"{path}: anyone could teach the model through it; chmod o-w it")
+        if status.st_size > MAX_BYTES:
+            raise SiemguardError(f"{path}: it is larger than {MAX_BYTES >> 20} MiB")
+        text = path.read_text("utf-8-sig", "replace")
+    except OSError as error:
+        raise SiemguardError(f"{path}: {error.strerror}") from error
+    if "\0" in text:
+        raise SiemguardError(f"{path}: it is not UTF-8 text; save it as CSV UTF-8")
+    return text
+
+
+def _name(spelling: str) -> str:
+    name = "_".join(re.findall("[a-z0-9]+", spelling.lower()))
+    return _SPELLINGS.get(name, name)
+
+
+def _is_json(path: Path, text: str) -> bool:
+    return text.lstrip()[:1] == "{" or (not text.strip() and path.suffix in (".jsonl", ".ndjson"))
+
+
+def _header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]:
+    """How many lines end with the header, the separator, and the columns."""
+    for number, line in enumerate(lines[:_LINES_SEARCHED], 1):
+        for separator in ",;\t":
+            names = list(map(_name, next(csv.reader([line[:100_000]], delimiter=separator), [])))
+            if "label" in names and {"id", "address"} & set(names):
+                return number, separator, names
+    raise SiemguardError(f"{path}: it has no header with the columns id and label")
+
+
+def _rows(path: Path, text: str, faults: dict[int, str]) -> Iterator[tuple[int, dict[str, str]]]:
+    lines = io.StringIO(text).readlines()
+    if _is_json(path, text):
+        yield from _json_rows(lines, faults)
+        return
+    done, separator, names = _header(path, lines) if text.strip() else (len(lines), "", [])
+    while done < len(lines):
+        rest = (lines[at] for at in range(done, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, strict=True, skipinitialspace=True)
+        try:
+            cells = dict(zip(names, map(str.strip, next(reader)), strict=False))
+        except csv.Error:  # go on at the next line, so that an open quote swallows no others
+            done += 1
+            faults[done] = "a quote is left open or out of place"
+            continue
+        if "label" not in cells and any(cells.values()):
+            faults[done + 1] = "the row ends before its label"
+        yield done + 1, cells
+        done += reader.line_num
+
+
+def _json_rows(lines: list[str], faults: dict[int, str]) -> Iterator[tuple[int, dict[str, str]]]:
+    for number, line in enumerate(lines, 1):
+        try:
+            pairs = json.loads(line if line.strip() else '{"label": ""}').items()
+        except (ValueError, AttributeError, RecursionError):
+            faults[number] = "it is not a JSON object"
+            continue
+        cells = {_name(key): "" if value is None else str(value).strip() for key, value in pairs}
+        if "label" not in cells:
+            faults[number] = "it has no label"
+        yield number, cells
+
+
+def _verdict(line: int, cells: Mapping[str, str]) -> Verdict:
+    label, analyst = meaning(cells["label"]), cells.get("analyst", "")[:80]
+    if cells.get("id"):
+        drawn = float(cells.get("probability", "").replace(",", ".") or math.nan)
+        probability = drawn if 0 < drawn <= 1 else math.nan
+        return Verdict(line, checked_id(cells["id"]), label, analyst, None, probability)
+    if not (cells.get("address") and cells.get("from") and cells.get("to")):
+        raise ValueError("it needs an id, or an address with from and to")
+    port = cells.get("port", "")
+    if port and not (port.isdecimal() and int(port) < 65536):
+        raise ValueError(f"{port!r} is not a port")
+    network = str(ip_network(cells["address"], strict=False))
+    first, last = _time(cells["from"], "00:00"), _time(cells["to"], "23:59:59.999999")
+    if last < first:
+        raise ValueError("from is after to")
+    target = f"{network}{f' port {port}' * bool(port)} {first.isoformat()} {last.isoformat()}"
+    span = Span(network, int(port) if port else None, first, last)
+    return Verdict(line, target, label, analyst, span)
+
+
+def _time(text: str, of_a_bare_date: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(f"{text} {of_a_bare_date}" if len(text) == 10 else text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a time like 2026-01-05 14:30") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+
+
+def append_labels(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
+    """In the file's own form, whatever a spreadsheet has made of its separator and columns."""
+    with open(
+        path, "a", encoding="utf-8", opener=lambda p, flags: os.open(p, flags, 0o660)
+    ) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        text, added = _read_text(path), io.StringIO()
+        added.write("\n" * (text[-1:] not in ("", "\n")))
+        if _is_json(path, text):
+            added.writelines(json.dumps({k: v for k, v in r.items() if v}) + "\n" for r in rows)
+        else:
+            _, separator, names = _header(path, text.split("\n") if text.strip() else [_HEADER])
+            given = {name for row in rows for name in row if row[name]} - {"analyst", "comment"}
+            if lacking := given - set(names):
+                raise SiemguardError(f"{path}: it has no column {min(lacking)}")
+            added.write("" if text.strip() else _HEADER + "\n")
+            writer = csv.writer(added, delimiter=separator, lineterminator="\n")
+            writer.writerows([_as_text(row.get(name, "")) for name in names] for row in rows)
+        file.write(added.getvalue())
+
+
+def _as_text(cell: str) -> str:
+    return "'" + cell if cell.lstrip().startswith(tuple("=+-@")) else cell

@@ -1,0 +1,89 @@
+"""Bounded low-rank adaptation (Hu et al. 2021) with replay, as in DC-GenAIS."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from siemguard.adapt.generator import synthesise
+from siemguard.model import bundle, network
+from siemguard.model.examples import Examples
+from siemguard.model.model import Model
+
+RANK = 8
+BOUND = 1.5  # on each layer's change, relative to its weights
+_BATCH = 256
+_LEAST_STEPS, _MOST_STEPS = 500, 2000
+_JITTER = 0.17  # spreads a few labels over their neighbourhoods; in standard deviations
+_FEW_LABELS = 200
+
+
+@dataclass(frozen=True)
+class Lora:
+    """A fresh adapter on the frozen base. Each batch is labels, synthetic flows and replay."""
+
+    replay: bool = True
+    synthetic_share: float = 0.0
+
+    def __call__(self, base: Model, taught: Examples, seed: int) -> network.Adapter:
+        rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+        verdicts = float(taught.weights.sum())
+        steps = int(np.clip(verdicts, _LEAST_STEPS, _MOST_STEPS))
+        jitter = _JITTER * min(1, _FEW_LABELS / verdicts)
+        label_share = float(np.clip(verdicts / 2000, 0.2, 0.4))
+        parts = [(_tensors(base, taught), taught.weights, label_share, jitter)]
+        if self.replay:
+            replay = bundle.sample(base, bundle.REPLAY)
+            share = 1 - label_share - self.synthetic_share
+            parts.append((_tensors(base, replay), np.ones(len(replay)), share, 0.0))
+        if self.synthetic_share:
+            made = synthesise([part[0] for part in parts], generator)
+            parts.append((made, np.ones(len(made[0])), self.synthetic_share, 0.0))
+
+        inputs, targets = (torch.cat([part[0][at] for part in parts]) for at in range(2))
+        firsts = np.cumsum([0, *(len(part[1]) for part in parts)])
+        draws = [
+            first
+            + rng.choice(len(weights), (steps, int(share * _BATCH)), p=weights / weights.sum())
+            for first, (_, weights, share, _) in zip(firsts, parts, strict=False)
+        ]
+        batches, taught_rows = torch.from_numpy(np.hstack(draws)), draws[0].shape[1]
+        adapter = [_blank(weight, generator) for weight, _ in base.base]
+
+        def loss_at(step: int) -> Tensor:
+            project(base.base, adapter)
+            batch = inputs[batches[step]]
+            batch[:taught_rows] += jitter * torch.randn(
+                taught_rows, batch.shape[1], generator=generator
+            )
+            outputs = network.logits(network.merged(base.base, adapter), batch)
+            scaled = base.calibrator.slope * outputs + base.calibrator.intercept
+            return binary_cross_entropy_with_logits(scaled, targets[batches[step]])
+
+        network.optimise(adapter, loss_at, steps, rate=1e-2, decay=0.0)
+        project(base.base, adapter)
+        return adapter
+
+
+def _tensors(model: Model, examples: Examples) -> tuple[Tensor, Tensor]:
+    return model.inputs(examples.values), torch.from_numpy(examples.is_attack.astype(np.float32))
+
+
+def _blank(weight: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    after, before = weight.shape
+    rank = min(RANK, after)
+    return torch.zeros(after, rank), torch.randn(rank, before, generator=generator) / before**0.5
+
+
+def changes(layers: network.Layers, adapter: network.Adapter) -> list[float]:
+    pairs = zip(layers, adapter, strict=False)
+    return [float((up @ down).norm() / weight.norm()) for (weight, _), (up, down) in pairs]
+
+
+def project(layers: network.Layers, adapter: network.Adapter) -> None:
+    with torch.no_grad():
+        for (up, _), change in zip(adapter, changes(layers, adapter), strict=True):
+            if change > BOUND:
+                up *= BOUND / change * (1 - 1e-6)

@@ -1,0 +1,31 @@
+"""The daemon's update, in a process of its own. Only its last step changes any state."""
+
+import os
+import sys
+from pathlib import Path
+
+from siemguard.adapt.evidence import Evidence
+from siemguard.adapt.rollout import DAEMON, Rollout
+from siemguard.adapt.update import update
+from siemguard.config import Update
+from siemguard.storage import Storage
+
+
+def update_from_state(storage: Storage, settings: Update) -> None:
+    rollout = Rollout(storage)
+    live = rollout.load()
+    verdicts = dict(storage.run("SELECT target, label FROM verdicts ORDER BY given, rowid"))
+    outcome = update(live, Evidence(storage).lesson(live, verdicts), settings.method)
+    with storage.transaction():
+        if rollout.pointers.live != live.version:
+            outcome.refusals.append("the live model changed while it was being fitted")
+        if outcome.refusals:
+            reason = "; ".join(outcome.refusals)
+            storage.audit(DAEMON, "update-refused", outcome.candidate.version, reason)
+        else:
+            rollout.offer(outcome.candidate, DAEMON, outcome.summary, settings.probation)
+
+
+if __name__ == "__main__":
+    os.nice(10)
+    update_from_state(Storage(Path(sys.argv[1])), Update.model_validate_json(sys.argv[2]))

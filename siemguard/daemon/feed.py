@@ -1,0 +1,143 @@
+"""One input with its pipeline. Their states are saved together, so that a replay is exact."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from siemguard.alerts.flow_fields import Event
+from siemguard.alerts.tracker import digest
+from siemguard.config import Input
+from siemguard.daemon import checkpoint
+from siemguard.daemon.inputs import open_input
+from siemguard.model.model import Model
+from siemguard.pipeline import Pipeline, Scored, needs_of
+from siemguard.sources.follow import Follower
+from siemguard.sources.needs import Needs
+from siemguard.sources.tally import DROPPED
+
+_SAVE_EVERY = 10.0  # seconds, at least
+_SAVING_SHARE = 0.03  # of the time, at most
+
+
+class Feed:
+    def __init__(self, entry: Input, pipeline: Pipeline, state_dir: Path, until_idle: bool) -> None:
+        self.entry, self.pipeline, self._until_idle = entry, pipeline, until_idle
+        self.is_live = entry.type in ("interface", "netflow")  # it cannot be paused
+        self._path = state_dir / "inputs" / f"{digest('', entry.name)}.npz"
+        self._open()
+        self._is_changed = False
+        self._next_save = time.monotonic() + _SAVE_EVERY
+        self._records, self._last_record, self._last_flow = 0, time.time(), time.time()
+        self._newest: float | None = None
+        self.last_drift_event = -float("inf")  # on the input's clock
+        if self._path.exists():
+            try:
+                saved = checkpoint.load(self._path)
+            except BaseException:
+                self.source.close()
+                raise
+            self.source.restore(saved["source"])
+            self.pipeline.restore(saved["pipeline"])
+            self.last_drift_event = saved["last_drift_event"]
+
+    def _needs(self) -> Needs:
+        return needs_of([lane.model for lane in self.pipeline.lanes])
+
+    def _open(self) -> None:
+        self.source = open_input(self.entry, self._needs())
+        if isinstance(self.source, Follower):
+            self.source.waits_for_packets = not self._until_idle
+
+    def use_models(self, live: Model, shadow: Model | None) -> None:
+        before = self._needs()
+        self.pipeline.use_models(live, shadow)
+        if self._needs() != before:
+            self.save()
+            position = self.source.snapshot()
+            self.source.close()
+            self._open()
+            self.source.restore(position)
+
+    def read(self) -> Scored | None:
+        flows = self.source.read()
+        return None if flows is None else self._score(flows)
+
+    def finish(self) -> Iterator[Scored]:
+        """What the source still holds, when it is not to be waited for."""
+        rest = self.source.finish()
+        self._is_changed = True
+        return map(self._score, [rest] if isinstance(rest, pl.DataFrame) else rest)
+
+    def _score(self, flows: pl.DataFrame) -> Scored:
+        self._is_changed = True
+        if len(flows):
+            self._last_flow = time.time()
+            if "duration" in flows.columns and self.pipeline.live.model.kind == "flows":
+                ends = pl.col("start").to_physical() / 1e6 + pl.col("duration").fill_null(0)
+                self._newest = flows.tail(5).select(ends.median()).item()
+        return self.pipeline.process(flows)
+
+    def close_quiet_incidents(self) -> list[Event]:
+        """A file's incidents close by its own time alone, so that a replay gives the same ones."""
+        events = self.pipeline.idle(time.time() - self._last_flow) if self.is_live else []
+        self._is_changed |= bool(events)
+        return events
+
+    @property
+    def is_drained(self) -> bool:
+        return bool(getattr(self.source, "is_caught_up", True))
+
+    @property
+    def is_due(self) -> bool:
+        return self._is_changed and time.monotonic() >= self._next_save
+
+    def save(self) -> None:
+        """Call it only when every event so far is in the outbox."""
+        began = time.monotonic()
+        self._next_save = began + _SAVE_EVERY
+        snapshot = {
+            "source": self.source.snapshot(),
+            "pipeline": self.pipeline.snapshot(),
+            "last_drift_event": self.last_drift_event,
+        }
+        checkpoint.save(snapshot, self._path)
+        if commit := getattr(self.source, "commit", None):
+            commit()
+        self._is_changed = False
+        self._next_save = max(self._next_save, began + (time.monotonic() - began) / _SAVING_SHARE)
+
+    def faults(self, settled: bool = True) -> list[str]:
+        if isinstance(self.source, Follower):
+            return self.source.faults(settled)
+        if not getattr(self.source, "is_present", True):
+            return [f"{self.entry.name} is gone"]
+        return list(getattr(self.source, "faults", list)())
+
+    def health(self) -> dict[str, Any]:
+        tally, now = self.source.tally, time.time()
+        if tally.records != self._records:
+            self._records, self._last_record = tally.records, now
+        return {
+            "last_record_age": round(now - self._last_record, 1),
+            "lag": None if self._newest is None else round(now - self._newest, 1),
+            "records": tally.records,
+            "flows": self.pipeline.flows,
+            "skipped": tally.skipped.total(),
+            "rejected": tally.rejected.total() - tally.rejected[DROPPED],
+            "dropped": tally.rejected[DROPPED],
+            "faults": self.faults(),
+        }
+
+    def status(self) -> dict[str, Any]:
+        pipeline = self.pipeline
+        return self.health() | {
+            "account": str(self.source.tally) if self.source.tally.format else "",
+            "drift": pipeline.monitor.state,
+            "novelty_warm_up": round(pipeline.novelty.warm_up, 2),
+            "open_incidents": len(pipeline.live.tracker.open),
+            "lacks_home": pipeline.lacks_home,
+            "suppressed": dict(pipeline.live.tracker.hits),
+        }

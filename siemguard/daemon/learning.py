@@ -1,0 +1,212 @@
+"""The learning loop's jobs. They run beside scoring, and speak to it only through the state."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+import structlog
+
+from siemguard.adapt import comparison, ledger
+from siemguard.adapt.evidence import Evidence
+from siemguard.adapt.journal import Journal
+from siemguard.adapt.label_file import append_labels, read_labels
+from siemguard.adapt.lesson import Lesson
+from siemguard.adapt.rollout import DAEMON, Rollout
+from siemguard.config import Config, ElasticsearchOutput
+from siemguard.daemon.status import REVIEW_QUEUE, new_verdicts
+from siemguard.errors import SiemguardError
+from siemguard.model import bundle
+from siemguard.sinks.outbox import Outbox
+from siemguard.storage import Storage
+
+QUEUE_LENGTH = 30
+_UPDATE_SECONDS = 600
+_LOOK_AGAIN = 300.0  # seconds between searches for labelled flows that were not found
+_QUEUE_SECONDS = 86400.0  # a queue that someone may be filling in is left alone this long
+_MOST_EVIDENCE, _MOST_AUDIT, _MOST_COMPARED = 500_000, 200_000, 100_000
+
+log = structlog.get_logger()
+
+
+class Learning:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._label_file_state: object = None
+        self._next_search, self._searched = 0.0, ""
+        self._updater: subprocess.Popen[str] | None = None
+        self._is_stopping = False
+
+    def read_labels(self, storage: Storage) -> None:
+        path = self.config.label_file
+        if not path.exists():  # as while an editor replaces it; the verdicts stand
+            return
+        status = path.stat()
+        state = path, status.st_mtime_ns, status.st_size, status.st_mode
+        is_changed = state != self._label_file_state
+        has_strays = storage.one("SELECT count(*) FROM receipts WHERE NOT accepted")
+        if not (
+            status.st_size and (is_changed or (has_strays and time.time() > self._next_search))
+        ):
+            return
+        segments = Journal(storage.directory).segments()
+        live, fault = Rollout(storage).load(), None
+        try:
+            after = "" if is_changed else self._searched
+            if ledger.record(storage, live, read_labels(path), after):
+                from siemguard.drift.adwin import errors_rose
+
+                errors = comparison.labelled_errors(storage, [live])[0]
+                storage.set_fact("errors_rose", errors_rose(errors))
+        except SiemguardError as error:
+            log.error("the label file is refused", error=(fault := str(error)))
+        storage.set_fact("label_fault", fault)
+        if is_changed and not fault:
+            log.info("labels read", rows=storage.one("SELECT count(*) FROM receipts"))
+            for line, text in storage.run("SELECT line, text FROM receipts WHERE NOT accepted")[
+                :20
+            ]:
+                log.warning("label row not used", file=str(path), line=line, reason=text)
+        self._label_file_state, self._next_search = state, time.time() + _LOOK_AGAIN
+        self._searched = segments[-1].name if segments else ""
+
+    def pull_verdicts(self, storage: Storage) -> None:
+        for output in self.config.outputs:
+            if isinstance(output, ElasticsearchOutput) and output.verdicts_from:
+                from siemguard.sinks.verdicts import pull_verdicts
+
+                since = storage.fact(key := f"verdicts:{output.name}", 0)
+                pulled = [each for each in pull_verdicts(output, since) if each[3] > since]
+                evidence = Evidence(storage)
+                # Other sensors' alerts are in the same index.
+                if ours := [each for each in pulled if evidence.canonical(each[0]) != each[0]]:
+                    rows = [{"id": a, "label": b, "analyst": c or ""} for a, b, c, _ in ours]
+                    append_labels(self.config.label_file, rows)
+                storage.set_fact(key, max((each[3] for each in pulled), default=since))
+
+    def _is_drifting(self, storage: Storage) -> bool:
+        inputs = storage.fact("health", {}).get("inputs", {}).values()
+        return bool(storage.fact("errors_rose")) or any(i["drift"] == "drifted" for i in inputs)
+
+    def write_review_queue(self, storage: Storage) -> None:
+        path = storage.directory / REVIEW_QUEUE
+        is_fresh = path.exists() and path.stat().st_mtime > time.time() - _QUEUE_SECONDS
+        if self._is_drifting(storage) and not is_fresh and Journal(storage.directory).segments():
+            if path.exists():
+                path.replace(path.with_stem("review-previous"))
+            count = queue_from_state(storage, QUEUE_LENGTH, path)
+            log.warning("traffic has drifted, and labels are wanted", queue=str(path), flows=count)
+
+    def update(self, storage: Storage) -> None:
+        settings, last = self.config.update, storage.fact("last_update", 0)
+        if settings.mode == "off" or time.time() < last + 3600 * settings.min_hours:
+            return
+        if not (count := new_verdicts(storage)):
+            return
+        learned = Lesson.learned_by(Rollout(storage).load()).labels
+        verdicts = storage.run("SELECT target, label FROM verdicts")
+        is_corrected = any(learned.get(target, label) != label for target, label in verdicts)
+        if not (count >= settings.min_labels or is_corrected or self._is_drifting(storage)):
+            return
+        began = time.time()
+        log.info("update started", new_verdicts=count)
+        module, arguments = (
+            "siemguard.adapt.updater",
+            (storage.directory, settings.model_dump_json()),
+        )
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", module, *map(str, arguments)],
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        ) as self._updater:
+            try:
+                said = self._updater.communicate(timeout=_UPDATE_SECONDS)[1]
+            except subprocess.TimeoutExpired:
+                self._updater.kill()
+                said = f"it took over {_UPDATE_SECONDS} s"
+        if self._is_stopping and self._updater.returncode:
+            return  # the next start tries again
+        if self._updater.returncode:
+            cause = (said.strip().splitlines() or ["it was killed"])[-1]
+            storage.audit(DAEMON, "update-refused", "none", f"the update failed: {cause}")
+        storage.set_fact("last_update", began)
+
+    def watch_probation(self, storage: Storage) -> None:
+        rollout = Rollout(storage)
+        if (pointers := rollout.pointers).probation_until:
+            live, previous = rollout.load(), rollout.load(pointers.shadow)
+            reason = comparison.reason_to_roll_back(storage, pointers, live, previous)
+            with storage.transaction():
+                if reason and rollout.pointers == pointers:
+                    rollout.roll_back(DAEMON, reason)
+                rollout.end_probation()
+
+    def exchange_bundles(self, storage: Storage) -> None:
+        settings, rollout = self.config.update, Rollout(storage)
+        if settings.publish and storage.fact("published") != rollout.pointers.live:
+            live = rollout.load()
+            bundle.save(live, settings.publish / live.version)
+            storage.set_fact("published", live.version)
+        manifests = settings.watch.glob(f"[!.]*/{bundle.MANIFEST}") if settings.watch else ()
+        newest = max(manifests, key=lambda path: path.stat().st_mtime, default=None)
+        if newest and storage.fact("watched") != (state := [str(newest), newest.stat().st_mtime]):
+            model, reason = bundle.load(newest.parent), f"from {newest.parent}"
+            rollout.offer(model, DAEMON, reason, settings.probation)
+            storage.set_fact("watched", state)
+
+    def expire(self, storage: Storage) -> None:
+        keep, now = self.config.retention, time.time()
+        Journal(storage.directory).expire(now - 86400 * keep.journal_days, keep.journal_mb << 20)
+        Outbox(storage).expire(now - 86400 * keep.events_days, keep.outbox_mb << 20)
+        Evidence(storage).expire(now - 86400 * keep.evidence_days, _MOST_EVIDENCE)
+        Rollout(storage).expire()
+        for table, most in (("audit", _MOST_AUDIT), ("comparison", _MOST_COMPARED)):
+            storage.run(
+                f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) FROM {table}) - ?", most
+            )
+
+    def run(self, job: str) -> None:
+        """A job that fails must not stop the scoring, or its own next run."""
+        try:
+            with closing(Storage(self.config.state_dir)) as storage:
+                getattr(self, job)(storage)
+        except Exception as error:
+            is_expected = isinstance(error, SiemguardError | OSError)
+            log.error("job failed", job=job, error=str(error), exc_info=not is_expected)
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        if self._updater:
+            self._updater.kill()
+
+
+# Seconds between runs, in the order in which one job's results feed the next.
+JOBS = {
+    "pull_verdicts": 300,
+    "read_labels": 3,
+    "write_review_queue": 60,
+    "update": 30,
+    "watch_probation": 60,
+    "exchange_bundles": 10,
+    "expire": 600,
+}
+
+
+def queue_from_state(storage: Storage, count: int, path: Path, seed: int = 0) -> int:
+    """Its flows are kept as evidence, so that their labels can come weeks later."""
+    from siemguard.adapt.review import queue, write_queue
+
+    model, journal = Rollout(storage).load(), Journal(storage.directory)
+    labelled = [
+        target for (target,) in storage.run("SELECT target FROM verdicts WHERE label NOT NULL")
+    ]
+    chosen = queue(model, journal.read_latest(model), count, seed, labelled)
+    if chosen.is_empty():
+        raise SiemguardError(f"{storage.directory}: the journal holds no unlabelled flow yet")
+    Evidence(storage).keep(model, chosen.with_columns(target=pl.col("id")), "review")
+    write_queue(model, chosen, path)
+    return len(chosen)

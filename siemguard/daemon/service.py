@@ -1,0 +1,305 @@
+"""The daemon's loop. Everything that touches a pipeline happens here, between batches."""
+
+import signal
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import structlog
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from siemguard import __version__
+from siemguard.adapt.evidence import Evidence
+from siemguard.adapt.methods import method_named
+from siemguard.adapt.rollout import Rollout
+from siemguard.alerts.policy import Policy
+from siemguard.alerts.suppressions import Suppression
+from siemguard.config import Config, read_config
+from siemguard.daemon import lock, notices
+from siemguard.daemon.delivery import Delivery, open_sinks
+from siemguard.daemon.feed import Feed
+from siemguard.daemon.learning import JOBS, Learning
+from siemguard.daemon.own_traffic import own_traffic
+from siemguard.daemon.recorder import Recorder
+from siemguard.daemon.systemd import notify
+from siemguard.drift.detector import check_names
+from siemguard.errors import SiemguardError
+from siemguard.model import bundle
+from siemguard.pipeline import Pipeline
+from siemguard.storage import Storage
+
+_IDLE_WAIT = 0.1
+_STOP_SECONDS = 5.0  # for the outputs; what they have not taken by then is sent at the next start
+_WINDOWS_HELD = 16  # a backlog closes drift windows faster than the schedule would take them
+_DRIFT_EVENT_EVERY = 3600.0
+_NEED_A_RESTART = ("state_dir", "inputs", "metrics_port", "drift_detectors", "shadow_alerts")
+
+log = structlog.get_logger()
+
+
+def check_config(path: Path) -> Config:
+    config = read_config(path)
+    try:
+        check_names(config.drift_detectors)
+        method_named(config.update.method)
+    except SiemguardError as error:
+        raise SiemguardError(f"{path}: {error}") from error
+    for part in ("inputs", "outputs"):
+        if not getattr(config, part):
+            raise SiemguardError(f"{path}: it has no [[{part}]]")
+    return config
+
+
+class Service:
+    def __init__(self, config_path: Path, until_idle: bool = False) -> None:
+        self._config_path, self._until_idle = config_path, until_idle
+        self._config = check_config(config_path)
+        self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()  # safe in a signal handler
+        self._is_stopping = False
+        self._feeds: list[Feed] = []
+        self._followed: Any = None  # the state that the pipelines were last brought in line with
+        self._reported: set[str] = set()
+
+    def run(self) -> list[str]:
+        """Returns what went wrong, if it was asked to drain its inputs."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self.stop())
+        signal.signal(signal.SIGHUP, lambda *_: self._tasks.put(self._reload))
+        with ExitStack() as self._resources:
+            self._start()
+            notify("READY=1")
+            while not self._is_stopping:
+                if self._turn():
+                    continue
+                if self._until_idle and self._is_idle():
+                    return self._finish()
+                with suppress(Empty):
+                    self._do(self._tasks.get(timeout=_IDLE_WAIT))
+            notify("STOPPING=1")
+            deadline = time.monotonic() + _STOP_SECONDS
+            self._wind_down([feed for feed in self._feeds if feed.is_live])
+            for left in self._delivery.drain(lambda: time.monotonic() > deadline):
+                log.warning(left)
+            log.info("stopped")
+            return [self._delivery.disk_fault] * bool(self._delivery.disk_fault)
+
+    def stop(self) -> None:
+        self._is_stopping = True
+
+    def _start(self) -> None:
+        config, enter = self._config, self._resources.enter_context
+        self._own: list[Suppression] = own_traffic(config)
+        self._policy_files = _modified(config)
+        policy, model, sinks = self._policy(config), bundle.load(config.model), open_sinks(config)
+        self._storage = enter(closing(Storage(config.state_dir, create=True)))
+        enter(lock.hold(config.state_dir))
+        self._rollout = Rollout(self._storage)
+        self._rollout.start_from(model, is_chosen=config.model is not None)
+        self._delivery = Delivery(self._storage)
+        self._recorder = Recorder(self._storage, self._delivery, config.retention)
+        self._learning = Learning(config)
+        live, shadow = self._rollout.load(), self._rollout.pointers.shadow
+        for entry in config.inputs:
+            pipeline = Pipeline(
+                live, policy, entry.name, config.drift_detectors, config.shadow_alerts
+            )
+            pipeline.use_models(live, self._rollout.load(shadow) if shadow else None)
+            self._feeds.append(feed := Feed(entry, pipeline, config.state_dir, self._until_idle))
+            self._resources.callback(lambda feed=feed: feed.source.close())  # type: ignore[misc]
+        if config.metrics_port:
+            from siemguard.daemon.metrics import serve
+
+            self._resources.callback(enter(serve(config, config.metrics_port)).shutdown)
+        self._delivery.start(config, sinks)
+        self._resources.callback(self._delivery.stop, 1)
+        if self._until_idle:
+            self._learning.run("read_labels")
+        self._follow_state()
+        self._schedule()
+        log.info("started", version=__version__, model=live.version, inputs=len(self._feeds))
+
+    def _schedule(self) -> None:
+        scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        own = {self._follow_state: 1, self._check_drift: 10, self._report_health: 5}
+        for task, seconds in own.items():
+            scheduler.add_job(self._tasks.put, "interval", [task], seconds=seconds)
+        if not self._until_idle:
+            now = datetime.now(UTC)
+            scheduler.add_job(self._tasks.put, "interval", [self._beat], seconds=60)
+            scheduler.add_job(self._resolve_outputs, "interval", seconds=600)
+            for job, seconds in JOBS.items():
+                run = self._learning.run
+                scheduler.add_job(run, "interval", [job], seconds=seconds, next_run_time=now)
+            self._tasks.put(self._report_health)
+        scheduler.start()
+        self._resources.callback(scheduler.shutdown, wait=False)
+        self._resources.callback(self._learning.stop)
+
+    def _do(self, task: Callable[[], None]) -> None:
+        try:
+            task()
+        except (OSError, sqlite3.OperationalError, SiemguardError) as error:
+            self._say_once(f"{task.__name__.strip('_').replace('_', ' ')} failed: {error}")
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._reported:
+            self._reported = {text} if len(self._reported) > 1000 else self._reported | {text}
+            log.warning(text)
+
+    def _turn(self) -> bool:
+        """One batch from each input. Returns whether there was any."""
+        for task in dict.fromkeys(self._tasks.get() for _ in range(self._tasks.qsize())):
+            self._do(task)
+        has_read = False
+        for feed in self._feeds:
+            if not self._delivery.write():
+                self._recorder.make_room()
+                return False
+            is_paused = self._delivery.is_full and not feed.is_live
+            if not is_paused and (scored := feed.read()):
+                has_read = True
+                self._recorder.add(feed.pipeline, scored)
+                if len(feed.pipeline.windows.closed) >= _WINDOWS_HELD:
+                    self._check_drift()
+                if self._delivery.is_full and feed.is_live:
+                    self._do(self._delivery.shed)
+            if feed.is_due:
+                self._save(feed)
+        return has_read
+
+    def _save(self, feed: Feed) -> None:
+        self._recorder.flush()
+        if self._delivery.write():
+            self._do(feed.save)
+
+    def _is_idle(self) -> bool:
+        if self._delivery.is_full:
+            return self._delivery.is_stuck
+        return all(feed.is_drained or feed.faults() for feed in self._feeds)
+
+    def _wind_down(self, ending: list[Feed]) -> None:
+        for feed in ending:
+            for scored in feed.finish():
+                self._recorder.add(feed.pipeline, scored)
+        self._check_drift()
+        for feed in self._feeds:
+            self._save(feed)
+            log.info("input read", input=feed.entry.name, account=str(feed.source.tally))
+        self._do(self._report_health)
+
+    def _finish(self) -> list[str]:
+        is_paused = self._delivery.is_full or self._delivery.disk_fault
+        self._wind_down([] if is_paused else self._feeds)
+        for job in JOBS:
+            self._learning.run(job)
+        self._do(self._follow_state)
+        faults = [fault for feed in self._feeds for fault in feed.faults(settled=False)]
+        faults += self._delivery.drain(lambda: self._is_stopping)
+        self._do(self._report_health)
+        return faults + [self._delivery.disk_fault] * bool(self._delivery.disk_fault)
+
+    def _check_drift(self) -> None:
+        events = []
+        for feed in self._feeds:
+            pipeline, before = feed.pipeline, feed.pipeline.monitor.state
+            for report in pipeline.check_drift():
+                closed = report.window.closed
+                if report.state != before or closed >= feed.last_drift_event + _DRIFT_EVENT_EVERY:
+                    events.append(notices.drift_report(report, pipeline.own_stamp))
+                    feed.last_drift_event = closed
+                if report.state != before and report.state != "warning":
+                    log.info("drift state", input=feed.entry.name, state=report.state)
+                before = report.state
+            events += feed.close_quiet_incidents()
+        if events:
+            self._delivery.commit(events)
+
+    def _follow_state(self) -> None:
+        """Take up what people and jobs have changed: models, verdicts and policy files."""
+        notify("WATCHDOG=1")
+        if (files := _modified(self._config)) != self._policy_files:
+            self._policy_files = files
+            self._use_policy(self._config)
+            log.info("suppressions and behaviours reloaded")
+        storage = self._storage
+        latest = storage.one("SELECT max(seq) FROM audit")
+        if self._followed == [latest] or not self._delivery.write():
+            return
+        self._followed, pointers = [latest], self._rollout.pointers
+        live = self._rollout.load(pointers.live)
+        shadow = self._rollout.load(pointers.shadow) if pointers.shadow else None
+        benign = dict(storage.run("SELECT target, given FROM verdicts WHERE label = 'benign'"))
+        for feed in self._feeds:
+            feed.use_models(live, shadow)
+            feed.pipeline.heed(benign, lambda target: Evidence(storage).values(live, target))
+        entries = storage.run("SELECT * FROM audit WHERE seq > ?", storage.fact("announced", 0))
+        stamp = replace(self._feeds[0].pipeline.own_stamp, input=None)
+        events = [event for entry in entries for event in notices.model_change(entry, stamp)]
+        for event in events:
+            log.info(event["message"])
+        if entries:
+            self._delivery.commit(events, lambda: storage.set_fact("announced", entries[-1][0]))
+
+    def _report_health(self) -> None:
+        inputs = {feed.entry.name: feed.status() for feed in self._feeds}
+        concerns = {fault for each in inputs.values() for fault in each["faults"]} | {
+            f"{name}: most flows have no home endpoint; set home_networks"
+            for name, each in inputs.items()
+            if each["lacks_home"]
+        }
+        for concern in concerns:
+            self._say_once(concern)
+        paused = "the outbox is full, so files and Kafka are paused" * self._delivery.is_full
+        health = {"time": time.time(), "inputs": inputs, "output_errors": self._delivery.errors}
+        self._storage.set_fact("health", health | {"paused": self._delivery.disk_fault or paused})
+
+    def _beat(self) -> None:
+        if not (self._delivery.disk_fault or self._delivery.is_full):
+            beats = [notices.heartbeat(f.health(), f.pipeline.own_stamp) for f in self._feeds]
+            self._delivery.commit(beats)
+
+    def _policy(self, config: Config) -> Policy:
+        policy = Policy.from_config(config)
+        return replace(policy, suppressions=[*self._own, *policy.suppressions])
+
+    def _use_policy(self, config: Config) -> None:
+        policy = self._policy(config)
+        for feed in self._feeds:
+            feed.pipeline.use_policy(policy)
+
+    def _resolve_outputs(self) -> None:
+        """In the scheduler's thread, since a name can take seconds to resolve."""
+        if (found := own_traffic(self._config)) and found != self._own:
+            self._own, self._policy_files = found, []
+
+    def _reload(self) -> None:
+        notify("RELOADING=1")
+        try:
+            config = check_config(self._config_path)
+            fixed = {key: getattr(self._config, key) for key in _NEED_A_RESTART}
+            if changed := [key for key, value in fixed.items() if getattr(config, key) != value]:
+                log.warning("these settings change only at a restart", keys=changed)
+            config = config.model_copy(update=fixed)
+            Policy.from_config(config)
+            model, sinks = bundle.load(config.model), open_sinks(config)
+        except SiemguardError as error:
+            log.error("the configuration is refused, and the old one stays", error=str(error))
+        else:
+            self._config = self._learning.config = config
+            self._own, self._recorder.retention = own_traffic(config), config.retention
+            self._use_policy(config)
+            self._rollout.start_from(model, is_chosen=config.model is not None)
+            self._delivery.start(config, sinks)
+            log.info("configuration reloaded")
+        notify("READY=1")
+
+
+def _modified(config: Config) -> list[object]:
+    paths = filter(None, (config.suppressions, config.behaviours))
+    return [config.suppressions, *(path.exists() and path.stat().st_mtime_ns for path in paths)]
