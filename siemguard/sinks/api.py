@@ -3,7 +3,7 @@
 import base64
 from typing import Any
 
-from elastic_transport import SerializationError, Transport, TransportError
+from elastic_transport import SerializationError, TextSerializer, Transport, TransportError
 from elastic_transport.client_utils import url_to_node_config
 
 from siemguard.config import ElasticsearchOutput
@@ -55,7 +55,8 @@ class Api:
                 node.ssl_context.load_default_certs()
             elif output.ca_file:  # or else the transport adds every public authority
                 node.ca_certs = str(output.ca_file)
-        self._transport = Transport([node], max_retries=0)
+        uploads = {"multipart/form-data": TextSerializer()}
+        self._transport = Transport([node], max_retries=0, serializers=uploads)
 
     def request(
         self,

@@ -13,6 +13,10 @@ PIPELINE = {
 }
 
 
+def lifecycle(retention_days: int) -> dict[str, str]:
+    return {"data_retention": f"{retention_days}d"} if retention_days else {}
+
+
 def index_template(retention_days: int | None = None) -> dict[str, Any]:
     """Retention is Elasticsearch's data stream lifecycle, which OpenSearch lacks."""
     mappings: dict[str, Any] = {"dynamic": False}
@@ -23,8 +27,8 @@ def index_template(retention_days: int | None = None) -> dict[str, Any]:
         holder["type"] = "keyword" if field.type == "constant_keyword" else field.type
     settings = {"index.final_pipeline": NAME, "index.auto_expand_replicas": "0-1"}
     template: dict[str, Any] = {"settings": settings, "mappings": mappings}
-    if retention_days:
-        template["lifecycle"] = {"data_retention": f"{retention_days}d"}
+    if retention_days is not None:
+        template["lifecycle"] = lifecycle(retention_days)
     return {
         "index_patterns": [f"{NAME}.*-*"],
         "data_stream": {},

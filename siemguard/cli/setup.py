@@ -1,0 +1,115 @@
+"""`siemguard setup`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from siemguard.cli.options import DEFAULT_CONFIG, ConfigFile
+from siemguard.errors import SiemguardError
+
+if TYPE_CHECKING:
+    from siemguard.config import Config, ElasticsearchOutput
+    from siemguard.sinks.api import Api
+
+app = typer.Typer()
+
+_KEY, _USER, _PASSWORD = (f"SIEMGUARD_SETUP_{name}" for name in ("API_KEY", "USER", "PASSWORD"))
+
+
+@app.command()
+def setup(
+    config: ConfigFile = DEFAULT_CONFIG,
+    kibana: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="Also import dashboards and rules. Add /s/NAME for a space."
+        ),
+    ] = None,
+    retention_days: Annotated[
+        int, typer.Option(min=0, help="How long Elasticsearch keeps events; 0 is for good.")
+    ] = 90,
+    copy_to: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Write out the systemd, Logstash, Kibana and rule files instead."
+        ),
+    ] = None,
+) -> None:
+    """Prepare Elasticsearch and Kibana, or write out the deployment files.
+
+    SIEMGUARD_SETUP_API_KEY, or SIEMGUARD_SETUP_USER and SIEMGUARD_SETUP_PASSWORD, stand in for
+    the output's own credentials, which seldom may do this.
+    """
+    from siemguard.config import Config, read_config
+
+    settings = Config() if copy_to and not kibana else read_config(config)
+    run_setup(settings, kibana, retention_days, copy_to)
+
+
+def run_setup(
+    config: "Config", kibana: str | None, retention_days: int, copy_to: Path | None
+) -> None:
+    from siemguard.sinks import provision
+
+    outputs = [output for output in config.outputs if output.type == "elasticsearch"]
+    if not outputs and (kibana or not copy_to):
+        raise SiemguardError("the configuration has no output of the type elasticsearch to set up")
+    credentials = _credentials_for_setup()
+    if (credentials or kibana) and len({output.url for output in outputs}) > 1:
+        raise SiemguardError(
+            "one cluster's credentials could reach another; "
+            "run setup with a configuration that names one cluster"
+        )
+    clusters = [_changed(output, credentials, output.url) for output in outputs]
+    in_kibana = _changed(clusters[0], {"url": kibana}, "--kibana") if kibana else None
+
+    if copy_to:
+        print(f"{copy_to}: wrote {provision.copy_shipped(copy_to)} files")
+    for output in clusters:
+        with _connected(output) as api:
+            done = provision.prepare_cluster(api, output.namespace, retention_days)
+            print(f"{output.url}: {done}")
+    if in_kibana:
+        with _connected(in_kibana, also_trusts_system=True) as api:
+            for what in provision.IMPORTS:
+                print(f"{kibana}: {provision.import_into_kibana(api, what)}")
+
+
+def _credentials_for_setup() -> dict[str, Any]:
+    if _KEY in os.environ:
+        return {"api_key": {"env": _KEY}, "username": None, "password": None}
+    if _USER in os.environ:
+        return {"api_key": None, "username": os.environ[_USER], "password": {"env": _PASSWORD}}
+    return {}
+
+
+def _changed(
+    output: "ElasticsearchOutput", changes: dict[str, Any], name: str
+) -> "ElasticsearchOutput":
+    """Checked anew, so that no secret goes out in the clear."""
+    from pydantic import ValidationError
+
+    try:
+        return output.model_validate(output.model_dump(exclude_none=True) | changes)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise SiemguardError(f"{name}: {cause}") from None
+
+
+@contextmanager
+def _connected(output: "ElasticsearchOutput", also_trusts_system: bool = False) -> Iterator["Api"]:
+    from siemguard.sinks.api import Api
+    from siemguard.sinks.sink import SinkError
+
+    api = Api(output, also_trusts_system)
+    try:
+        yield api
+    except SinkError as error:
+        advice = f"; {_KEY} can hold a key that may do more" * str(error).startswith("HTTP 403")
+        raise SiemguardError(f"{output.url}: {error}{advice}") from error
+    finally:
+        api.close()

@@ -1,0 +1,162 @@
+import email
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from typer.testing import CliRunner
+
+from siemguard.cli import app
+from siemguard.cli.setup import run_setup
+from siemguard.config import Config
+from siemguard.errors import SiemguardError
+from siemguard.sinks import mapping
+from tests.needs import ROOT
+from tests.servers import Elasticsearch
+from tests.sinks.mocks import http_server
+
+SHIPPED = {
+    str(path.relative_to(ROOT)): path.read_bytes()
+    for folder in ("deploy", "rules")
+    for path in (ROOT / folder).rglob("*")
+    if path.is_file()
+}
+
+
+def set_up(*outputs, kibana=None, days=30):
+    run_setup(Config(outputs=outputs), kibana, days, None)
+
+
+def elasticsearch(number="9.1.0"):
+    return http_server(lambda _: (200, {"version": {"number": number}}))
+
+
+def kibana(reply=None):
+    return http_server(lambda _: (200, reply or {"success": True}))
+
+
+def test_a_real_server_takes_the_template_and_retention_is_told_truly(opensearch, capsys):
+    set_up(opensearch.output())
+    [stored] = opensearch.request("GET", f"/_index_template/{mapping.NAME}")["index_templates"]
+    assert stored["index_template"]["index_patterns"] == ["logs-siemguard.*-*"]
+    assert opensearch.request("GET", f"/_ingest/pipeline/{mapping.NAME}")
+    said = "kept for 30 days" if isinstance(opensearch, Elasticsearch) else "Retention is NOT set"
+    assert said in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("days", "lifecycle"), [(30, {"data_retention": "30d"}), (0, {})])
+def test_retention_reaches_new_and_existing_streams(days, lifecycle):
+    with elasticsearch() as server:
+        set_up(server.output | {"namespace": "lab"}, days=days)
+    put = {each.path: json.loads(each.body) for each in server.requests if each.method == "PUT"}
+    assert put["/_index_template/logs-siemguard"]["template"]["lifecycle"] == lifecycle
+    assert put["/_data_stream/logs-siemguard.*-lab/_lifecycle"] == lifecycle
+
+
+def test_an_elasticsearch_without_lifecycles_is_not_sent_one(capsys):
+    with elasticsearch("8.10.4") as server:
+        set_up(server.output)
+    assert not any(b"lifecycle" in each.body for each in server.requests)
+    assert "Retention is NOT set" in capsys.readouterr().out
+
+
+def test_kibana_gets_the_shipped_files_with_the_key_for_setup(monkeypatch):
+    monkeypatch.setenv("SIEMGUARD_SETUP_API_KEY", "mighty")
+    with elasticsearch() as cluster, kibana() as server:
+        output = cluster.output | {"api_key": {"credential": "absent"}}
+        set_up(output, kibana=f"{server.url}/s/soc/")
+    uploads = {}
+    for request in server.requests:
+        assert request.headers["kbn-xsrf"]
+        head = f"content-type: {request.headers['content-type']}\r\n\r\n".encode()
+        [part] = email.message_from_bytes(head + request.body).get_payload()
+        assert part.get_filename().endswith(".ndjson")
+        assert part.get_param("name", header="content-disposition") == "file"
+        uploads[request.path] = part.get_payload(decode=True)
+    assert uploads == {
+        f"/s/soc/api/{api}/_import?overwrite=true": SHIPPED[f"{folder}/siemguard.ndjson"]
+        for api, folder in (
+            ("saved_objects", "deploy/kibana"),
+            ("detection_engine/rules", "rules/elastic"),
+        )
+    }
+    keys = {each.headers["authorization"] for each in [*cluster.requests, *server.requests]}
+    assert keys == {"ApiKey mighty"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ({"id": "siemguard-triage", "error": {"type": "conflict"}}, "siemguard-triage: conflict"),
+        ({"rule_id": "siemguard-rollback", "error": {"message": "bad"}}, "siemguard-rollback: bad"),
+        ("<p>Log in</p>", "does not answer as Kibana"),
+    ],
+)
+def test_an_import_that_fails_with_status_200_is_an_error(reply, cause):
+    reply = reply if isinstance(reply, str) else {"success": False, "errors": [reply]}
+    with (
+        elasticsearch() as cluster,
+        kibana(reply) as server,
+        pytest.raises(SiemguardError, match=cause),
+    ):
+        set_up(cluster.output, kibana=server.url)
+
+
+def test_mistakes_are_named_before_anything_is_sent(monkeypatch):
+    monkeypatch.setenv("SIEMGUARD_SETUP_USER", "admin")
+    monkeypatch.setenv("SIEMGUARD_SETUP_PASSWORD", "open-sesame")
+    with elasticsearch() as server:
+        other = server.output | {"url": f"{server.url}/other"}
+        # The same mock, by a spelling that does not count as local.
+        afar = server.url.replace("127.0.0.1", "[::ffff:127.0.0.1]")
+        for outputs, url, cause in (
+            ([], None, "no output of the type elasticsearch"),
+            ([server.output, other], None, "names one cluster"),
+            ([server.output], server.url.removeprefix("http://"), "--kibana: it must be http"),
+            ([server.output], afar, "--kibana: .* in the clear"),
+        ):
+            with pytest.raises(SiemguardError, match=cause):
+                set_up(*outputs, kibana=url)
+    assert not server.requests
+
+
+def test_a_key_that_may_only_write_gets_advice():
+    with (
+        http_server(lambda _: (403, {})) as server,
+        pytest.raises(SiemguardError, match=r"siemguard_setup; SIEMGUARD_SETUP_API_KEY"),
+    ):
+        set_up(server.output)
+
+
+def test_the_files_are_copied_without_a_config_and_never_over_an_edit(tmp_path):
+    arguments = ["setup", "--copy-to", str(tmp_path)]
+    for _ in range(2):
+        assert CliRunner().invoke(app, arguments).exit_code == 0
+    assert {name: (tmp_path / name).read_bytes() for name in SHIPPED} == SHIPPED
+    (edited := tmp_path / "deploy/systemd/siemguard.toml").write_text("mine")
+    assert "siemguard.toml: it differs" in str(CliRunner().invoke(app, arguments).exception)
+    assert edited.read_text() == "mine"
+
+
+def test_the_roles_cover_our_streams_and_the_writer_can_only_add():
+    roles = {name: json.loads(text) for name, text in SHIPPED.items() if "/elasticsearch/" in name}
+    patterns = mapping.index_template()["index_patterns"]
+    assert roles["deploy/elasticsearch/siemguard_writer.json"] == {
+        "indices": [{"names": patterns, "privileges": ["create_doc", "auto_configure"]}]
+    }
+    named = {name for role in roles.values() for each in role["indices"] for name in each["names"]}
+    assert named == {*patterns, ".alerts-security.alerts-*"}
+
+
+def test_the_wheel_holds_every_shipped_file(tmp_path):
+    source = tmp_path / "source"
+    for folder in ("siemguard", "deploy", "rules"):
+        shutil.copytree(ROOT / folder, source / folder, symlinks=True)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('..')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        assert {name: wheel.read(f"siemguard/{name}") for name in SHIPPED} == SHIPPED
