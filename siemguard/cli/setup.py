@@ -41,8 +41,8 @@ def setup(
 ) -> None:
     """Prepare Elasticsearch and Kibana, or write out the deployment files.
 
-    SIEMGUARD_SETUP_API_KEY, or SIEMGUARD_SETUP_USER and SIEMGUARD_SETUP_PASSWORD, stand in for
-    the output's own credentials, which seldom may do this.
+    The daemon's credentials seldom may do this. Give others in
+    SIEMGUARD_SETUP_API_KEY, or SIEMGUARD_SETUP_USER and SIEMGUARD_SETUP_PASSWORD.
     """
     from siemguard.config import Config, read_config
 

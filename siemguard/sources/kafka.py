@@ -22,6 +22,7 @@ _USUAL = {
     "fetch.queue.backoff.ms": 50,
 }
 _STATISTICS_MS = 5000
+_REBALANCING = (kafka.KafkaError.REBALANCE_IN_PROGRESS, kafka.KafkaError.ILLEGAL_GENERATION)
 
 
 class KafkaSource:
@@ -36,7 +37,7 @@ class KafkaSource:
         self.tally = Tally(unit="messages")
         self.columns: list[str] = []
         self._decoder = MessageDecoder(needs, self.tally)
-        self._settings, self._fault = settings, ""
+        self._settings, self._fault, self._has_given_up = settings, "", False
         self._owned: set[int] = set()
         self._at_end: set[int] = set()
         self._uncommitted: dict[int, int] = {}  # by partition, the offset after the last one read
@@ -143,17 +144,20 @@ class KafkaSource:
             self._uncommitted.pop(each.partition, None)
 
     def _hear(self, error: Any) -> None:
+        self._has_given_up |= error.fatal() or error.code() == kafka.KafkaError._FATAL
         if not self._fault or error.code() != kafka.KafkaError._ALL_BROKERS_DOWN:
             self._fault = error.str()
 
     def _hear_commit(self, error: Any, partitions: list[Any]) -> None:
         for each in partitions:
             if (fault := error or each.error) and each.partition in self._owned:
-                self._hear(fault)
                 self._uncommitted.setdefault(each.partition, each.offset)
+                if fault.code() not in _REBALANCING:
+                    self._hear(fault)
 
     def _hear_statistics(self, text: str) -> None:
         """The client reports faults, but not their end. One that lasts is reported again."""
         brokers = json.loads(text)["brokers"].values()
-        if self._owned and any(broker["state"] == "UP" for broker in brokers):
+        is_connected = any(broker["state"] == "UP" for broker in brokers)
+        if is_connected and self._owned and not self._has_given_up:
             self._fault = ""
