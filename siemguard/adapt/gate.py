@@ -13,40 +13,49 @@ from siemguard.model.model import Model
 
 # What a candidate may lose on the anchor set, against the base and against the active model.
 RECALL_TOLERANCE, RECALL_FLOWS = 0.10, 3  # of a family: a share, or this many flows if it is rare
-FALSE_ALERT_TOLERANCE = 0.01
-MACRO_F1_TOLERANCE = 0.01
+FALSE_ALERT_TOLERANCE = 0.008
+MACRO_F1_TOLERANCE = 0.008
 CALIBRATION_TOLERANCE = 0.03
+# Labels that predict one another this well are not careless, and earn twice the middle two.
+CONSISTENT_ERRORS, CONSISTENT_VERDICTS = 0.17, 20
 
 
 def judge(
     candidate: Model, active: Model, base: Model, lesson: Lesson, unseen_risk: Array
 ) -> tuple[list[str], str]:
     """The reasons to refuse, and how the candidate did on the new labels."""
-    refusals, summary = [], "there are no new labels, only withdrawn ones"
+    refusals, summary, room = [], "there are no new labels, only withdrawn ones", 1
     if lesson.is_new.any():
         new = lesson.examples[lesson.is_new]
-        before, after = _loss(new, active.risk(new.values)), _loss(new, unseen_risk[lesson.is_new])
+        errors, loss = _fit(new, unseen_risk[lesson.is_new])
+        errors_before, loss_before = _fit(new, active.risk(new.values))
         summary = (
-            f"cross-validated log loss on {new.weights.sum():,.0f} new verdicts: "
-            f"{before:.3f} before, {after:.3f} after"
+            f"on {new.weights.sum():,.0f} new verdicts, cross-validated, errors go from "
+            f"{errors_before:.0%} to {errors:.0%} and log loss from {loss_before:.2f} to {loss:.2f}"
         )
-        if not after < before:
-            refusals.append(f"it does not help ({summary})")
+        if errors > errors_before or not (errors < errors_before or loss < loss_before):
+            refusals.append(f"it does not help: {summary}")
+        if errors <= CONSISTENT_ERRORS and round(new.weights.sum()) >= CONSISTENT_VERDICTS:
+            room = 2
     anchor = bundle.sample(base, bundle.ANCHOR)
     risk = candidate.risk(anchor.values)
-    others = {base.version: ("base", base), active.version: ("active", active)}
+    others = {active.version: ("active", active), base.version: ("base", base)}
     for name, other in others.values():
-        losses = _losses(anchor, other.risk(anchor.values), risk, base.threshold)
-        refusals += [f"{loss} on the anchor set, against the {name} model" for loss in losses]
+        if losses := list(_losses(anchor, other.risk(anchor.values), risk, base.threshold, room)):
+            refusals.append(f"against the {name} model on the anchor set, {', and '.join(losses)}")
     return refusals, summary
 
 
-def _loss(examples: Examples, risk: Array) -> float:
+def _fit(examples: Examples, risk: Array) -> tuple[float, float]:
+    """The share of errors, and the log loss."""
     likelihood = np.where(examples.is_attack, risk, 1 - risk).clip(1e-3)
-    return float(np.average(-np.log(likelihood), weights=examples.weights))
+    errors, loss = np.average([likelihood < 0.5, -np.log(likelihood)], 1, examples.weights)
+    return round(float(errors), 6), float(loss)
 
 
-def _losses(anchor: Examples, before: Array, after: Array, threshold: float) -> Iterator[str]:
+def _losses(
+    anchor: Examples, before: Array, after: Array, threshold: float, room: int
+) -> Iterator[str]:
     is_attack, weights = anchor.is_attack, anchor.weights
     for family in sorted(set(anchor.labels[is_attack])):
         rows = anchor.labels == family
@@ -55,11 +64,11 @@ def _losses(anchor: Examples, before: Array, after: Array, threshold: float) -> 
             yield f"recall of {family!r} falls from {was:.2f} to {now:.2f}"
     if not is_attack.all():
         was, now = ((risk[~is_attack] >= threshold).mean() for risk in (before, after))
-        if now - was > FALSE_ALERT_TOLERANCE:
+        if now - was > room * FALSE_ALERT_TOLERANCE:
             yield f"false alerts rise from {was:.1%} to {now:.1%} of benign flows"
     if is_attack.any() and not is_attack.all():
         was, now = (macro_f1(is_attack, risk, weights) for risk in (before, after))
-        if was - now > MACRO_F1_TOLERANCE:
+        if was - now > room * MACRO_F1_TOLERANCE:
             yield f"macro-F1 falls from {was:.3f} to {now:.3f}"
     was, now = (calibration_error(is_attack, risk, weights) for risk in (before, after))
     if now - was > CALIBRATION_TOLERANCE:

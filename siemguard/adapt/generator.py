@@ -33,7 +33,7 @@ def synthesise(
         for number, (rows, targets) in enumerate(sources):
             chosen = torch.randint(len(rows), (count,), generator=generator)
             inputs.append(rows[chosen])
-            condition.append(2 * number + targets[chosen].long())
+            condition.append(2 * number + (targets[chosen] > 0.5))
         return torch.cat(inputs), torch.cat(condition)
 
     def loss_at(step: int) -> Tensor:

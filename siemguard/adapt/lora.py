@@ -16,7 +16,7 @@ RANK = 8
 BOUND = 1.5  # on each layer's change, relative to its weights
 _BATCH = 256
 _LEAST_STEPS, _MOST_STEPS = 500, 2000
-_JITTER = 0.17  # spreads a few labels over their neighbourhoods; in standard deviations
+_JITTER = 0.2  # spreads a few labels over their neighbourhoods; in standard deviations
 _FEW_LABELS = 200
 
 
@@ -37,7 +37,12 @@ class Lora:
         if self.replay:
             replay = bundle.sample(base, bundle.REPLAY)
             share = 1 - label_share - self.synthetic_share
-            parts.append((_tensors(base, replay), np.ones(len(replay)), share, 0.0))
+            # The base's own risks hold it in place; a few thousand labels would only blur it.
+            as_before = (
+                base.inputs(replay.values),
+                torch.from_numpy(base.risk(replay.values)).float(),
+            )
+            parts.append((as_before, np.ones(len(replay)), share, 0.0))
         if self.synthetic_share:
             made = synthesise([part[0] for part in parts], generator)
             parts.append((made, np.ones(len(made[0])), self.synthetic_share, 0.0))

@@ -22,8 +22,8 @@ from siemguard.kernels import Array
 from siemguard.model import bundle
 from siemguard.model.model import Model
 
-_RANDOM_SHARE = 0.07
-_RISKY_SHARE = 0.1  # of the clustering's weight, however many or few the risky flows are
+_RANDOM_SHARE = 0.05
+_RISKY_SHARE = 0.2  # of the clustering's weight, however many or few the risky flows are
 _POOL, _PER_INCIDENT = 20_000, 50
 _RARE = 0.01
 _MOST_CLUSTERS = 500  # beyond this, well-spread seeds are as good and far quicker

@@ -15,7 +15,7 @@ from siemguard.model.model import Model
 
 _FOLDS = 3
 _RANDOM_FOR_SITE, _EACH_CLASS_FOR_SITE = 200, 20
-_HELD_OUT_PER_VERDICT = 2.0  # what a verdict counts for in the calibration, in held-out flows
+_HELD_OUT_PER_VERDICT = 1.0  # what a verdict counts for in the calibration, in held-out flows
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ QUEUE_LENGTH = 30
 _UPDATE_SECONDS = 600
 _LOOK_AGAIN = 300.0  # seconds between searches for labelled flows that were not found
 _QUEUE_SECONDS = 86400.0  # a queue that someone may be filling in is left alone this long
+_VERDICT_SECONDS = 14 * 86400.0  # tagging an alert changes no time, so each pull looks well back
 _MOST_EVIDENCE, _MOST_AUDIT, _MOST_COMPARED = 500_000, 200_000, 100_000
 
 log = structlog.get_logger()
@@ -78,14 +79,23 @@ class Learning:
             if isinstance(output, ElasticsearchOutput) and output.verdicts_from:
                 from siemguard.sinks.verdicts import pull_verdicts
 
-                since = storage.fact(key := f"verdicts:{output.name}", 0)
-                pulled = [each for each in pull_verdicts(output, since) if each[3] > since]
-                evidence = Evidence(storage)
+                known, evidence = (
+                    storage.fact(key := f"verdicts:{output.name}", {}),
+                    Evidence(storage),
+                )
                 # Other sensors' alerts are in the same index.
-                if ours := [each for each in pulled if evidence.canonical(each[0]) != each[0]]:
-                    rows = [{"id": a, "label": b, "analyst": c or ""} for a, b, c, _ in ours]
+                ours = [
+                    each
+                    for each in pull_verdicts(output, time.time() - _VERDICT_SECONDS)
+                    if evidence.canonical(each.event_id) != each.event_id
+                ]
+                if rows := [
+                    {"id": each.event_id, "label": each.label, "analyst": each.analyst or ""}
+                    for each in ours
+                    if known.get(each.event_id) != each.label
+                ]:
                     append_labels(self.config.label_file, rows)
-                storage.set_fact(key, max((each[3] for each in pulled), default=since))
+                storage.set_fact(key, {each.event_id: each.label for each in ours})
 
     def _is_drifting(self, storage: Storage) -> bool:
         inputs = storage.fact("health", {}).get("inputs", {}).values()

@@ -1,5 +1,6 @@
 """The daemon's events about drift, models and its own health."""
 
+import socket
 import time
 from typing import Any
 
@@ -31,7 +32,7 @@ def drift_report(report: Report, stamp: Stamp) -> Event:
         "event": own | {"start": timestamp(first), "end": timestamp(last)},
         "siemguard": {"drift": drift_fields(report)},
     }
-    event_id = digest("e", "drift", stamp.input, first, last)
+    event_id = digest("e", socket.gethostname(), stamp.input, first, last)
     return notice("drift", "state", event_id, drift_text(report), stamp, fields)
 
 

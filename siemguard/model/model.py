@@ -73,11 +73,11 @@ class Model:
         return torch.from_numpy(self.encoder(values))
 
     def logits(self, values: Array) -> Array:
-        outputs = np.empty(len(values), np.float32)
+        outputs, layers = np.empty(len(values), np.float32), self.layers
         with torch.inference_mode():
             for first in range(0, len(values), _ROWS_AT_ONCE):
                 rows = slice(first, first + _ROWS_AT_ONCE)
-                outputs[rows] = network.logits(self.layers, self.inputs(values[rows])).numpy()
+                outputs[rows] = network.logits(layers, self.inputs(values[rows])).numpy()
         return outputs
 
     def risk(self, values: Array) -> Array:

@@ -28,10 +28,10 @@ def password_guessing(site: Site, at: float) -> None:
 
 def backups(site: Site, day: int, hosts: int = 12) -> None:
     """From one o'clock, each host uploads a few gigabytes."""
-    for client in site.clients[:hosts]:
+    for number, client in enumerate(site.clients[:hosts]):
         times = day * DAY + site.rng.uniform(1, 3) * HOUR + 200.0 * np.arange(8)
         sizes = site.around(6e8, 0.2, 8)
-        site.add(times, client, CLOUD, 443, session(site, sizes, 5000, sizes / 4e6))
+        site.add(times, client, CLOUD + 16 + number, 443, session(site, sizes, 5000, sizes / 4e6))
 
 
 def file_syncing(site: Site, first: float, last: float, rate: float = 0.4) -> None:
