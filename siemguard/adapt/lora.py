@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from siemguard.adapt.generator import synthesise
+from siemguard.features.catalogue import Feature
+from siemguard.features.context import CONTEXT_FEATURES
 from siemguard.model import bundle, network
 from siemguard.model.examples import Examples
 from siemguard.model.model import Model
@@ -17,6 +19,7 @@ BOUND = 1.5  # on each layer's change, relative to its weights
 _BATCH = 256
 _LEAST_STEPS, _MOST_STEPS = 500, 2000
 _JITTER = 0.2  # spreads a few labels over their neighbourhoods; in standard deviations
+_LEEWAY = 0.9  # further jitter of a benign flow's circumstances
 _FEW_LABELS = 200
 
 
@@ -55,14 +58,16 @@ class Lora:
             for first, (_, weights, share, _) in zip(firsts, parts, strict=False)
         ]
         batches, taught_rows = torch.from_numpy(np.hstack(draws)), draws[0].shape[1]
+        circumstantial = np.array([_is_circumstantial(base, feature) for feature in base.features])
+        leeway = _LEEWAY * torch.from_numpy(circumstantial[base.encoder.owners])
         adapter = [_blank(weight, generator) for weight, _ in base.base]
 
         def loss_at(step: int) -> Tensor:
             project(base.base, adapter)
             batch = inputs[batches[step]]
-            batch[:taught_rows] += jitter * torch.randn(
-                taught_rows, batch.shape[1], generator=generator
-            )
+            rows = batches[step, :taught_rows]
+            noise = torch.randn(taught_rows, batch.shape[1], generator=generator)
+            batch[:taught_rows] += noise * (jitter + leeway * (1 - targets[rows, None]))
             outputs = network.logits(network.merged(base.base, adapter), batch)
             scaled = base.calibrator.slope * outputs + base.calibrator.intercept
             return binary_cross_entropy_with_logits(scaled, targets[batches[step]])
@@ -70,6 +75,12 @@ class Lora:
         network.optimise(adapter, loss_at, steps, rate=1e-2, decay=0.0)
         project(base.base, adapter)
         return adapter
+
+
+def _is_circumstantial(model: Model, feature: Feature) -> bool:
+    """A backup stays benign as the sensor ages, and whatever else its host is doing."""
+    is_of_host = feature in CONTEXT_FEATURES and feature.name.startswith(("src_", "sweep_"))
+    return model.kind == "flows" and (is_of_host or not feature.steady)
 
 
 def _tensors(model: Model, examples: Examples) -> tuple[Tensor, Tensor]:

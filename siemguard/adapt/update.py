@@ -55,7 +55,7 @@ def update(active: Model, lesson: Lesson, method: str = "lora", seed: int = 0) -
     }
     candidate = replace(
         candidate,
-        calibrator=_recalibrated(candidate, lesson, unseen),
+        calibrator=_recalibrated(base, candidate, lesson, unseen),
         lineage=lineage,
         samples=base.samples | {bundle.LABELS: lesson.pack(base)},
     )
@@ -84,7 +84,7 @@ def _out_of_fold(base: Model, fitted: Model, lesson: Lesson, fit: Method, seed: 
     return outputs
 
 
-def _recalibrated(candidate: Model, lesson: Lesson, unseen: Array) -> Calibrator:
+def _recalibrated(base: Model, candidate: Model, lesson: Lesson, unseen: Array) -> Calibrator:
     examples, probability = lesson.examples, lesson.about["probability"].to_numpy()
     drawn = np.isfinite(probability)
     classes = np.bincount(examples.is_attack[drawn], examples.weights[drawn], minlength=2).round()
@@ -94,7 +94,8 @@ def _recalibrated(candidate: Model, lesson: Lesson, unseen: Array) -> Calibrator
     held_out = bundle.sample(candidate, bundle.HELD_OUT)
     return fit_calibrator(
         np.concatenate([candidate.logits(held_out.values), unseen]),
-        np.concatenate([held_out.is_attack, examples.is_attack]),
+        # The base was calibrated on far more flows than this sample, so its risks stand for theirs.
+        np.concatenate([base.risk(held_out.values), examples.is_attack]),
         "generic",
         weights=np.concatenate(
             [held_out.weights / held_out.weights.mean(), _HELD_OUT_PER_VERDICT * examples.weights]

@@ -31,11 +31,11 @@ def fit_calibrator(
     method: Method = "platt",
     weights: Array | None = None,
 ) -> Calibrator:
-    """One class alone says nothing about probabilities, and leaves the output as it is."""
+    """`is_attack` may hold probabilities. One class alone leaves the output as it is."""
     from sklearn.isotonic import IsotonicRegression
     from sklearn.linear_model import LogisticRegression
 
-    attacks, benign = int(is_attack.sum()), int((~is_attack).sum())
+    attacks, benign = int((is_attack > 0.5).sum()), int((is_attack <= 0.5).sum())
     if not (attacks and benign):
         return Calibrator()
     logits = logits.astype(np.float64)
@@ -47,7 +47,8 @@ def fit_calibrator(
         line = fit_calibrator(logits, is_attack, scope, "platt", weights)
         return Calibrator(scope, line.slope, line.intercept, steps)
     # Platt's softened targets keep the slope finite where the classes do not overlap.
-    target = np.where(is_attack, (attacks + 1) / (attacks + 2), 1 / (benign + 2))
+    softened = np.where(is_attack, (attacks + 1) / (attacks + 2), 1 / (benign + 2))
+    target = np.where(np.isin(is_attack, (0, 1)), softened, is_attack)
     fitted = LogisticRegression(C=1e4).fit(
         np.tile(logits, 2)[:, None],
         np.repeat([1, 0], len(logits)),
