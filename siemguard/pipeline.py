@@ -12,6 +12,7 @@ from siemguard.alerts.flow_fields import Event
 from siemguard.alerts.lane import Lane
 from siemguard.alerts.policy import Policy
 from siemguard.alerts.tracker import Suspects
+from siemguard.drift.chunks import Controller
 from siemguard.drift.detector import DEFAULT_PANEL
 from siemguard.drift.monitor import Monitor, Report
 from siemguard.drift.windows import Windows
@@ -55,16 +56,17 @@ class Pipeline:
         name: str | None = None,
         drift_detectors: Sequence[str] = DEFAULT_PANEL,
         alerts_are_shadow: bool = False,
+        drift_windows: Controller = "fixed",
     ) -> None:
         self.name = name
         self.live = Lane(model, policy, alerts_are_shadow)
         self.shadow: Lane | None = None
-        self.windows = Windows()
-        self.monitor, self.novelty = Monitor(model, drift_detectors), Novelty(model)
+        self.windows = Windows(model.kind)
+        self.monitor, self.novelty = Monitor(model, drift_detectors, drift_windows), Novelty(model)
         self.flows = self.flows_without_home = 0
         self.explains_rows = True  # a table's alerts are many, and not every command reads them
         self._heeded = 0.0  # when the latest verdict that has been taken up was given
-        self._drift_detectors = drift_detectors
+        self._drift_settings = drift_detectors, drift_windows
         self._extractor = Extractor(policy.home)
         self._tick = -1
         self._guarded = np.empty(0, np.uint64)  # hosts with an open incident when the tick began
@@ -96,8 +98,8 @@ class Pipeline:
     def use_models(self, live: Model, shadow: Model | None) -> None:
         """Open incidents go on, so that a change of model repeats no alert."""
         if live.base_version != self.live.model.base_version:
-            self.windows, self.novelty = Windows(), Novelty(live)
-            self.monitor = Monitor(live, self._drift_detectors)
+            self.windows, self.novelty = Windows(live.kind), Novelty(live)
+            self.monitor = Monitor(live, *self._drift_settings)
         elif live.lineage.get("parent") == self.live.model.version:
             self.monitor.accept_recent()
         self.live.model = live
@@ -117,7 +119,7 @@ class Pipeline:
         return scored
 
     def check_drift(self) -> list[Report]:
-        return [self.monitor.judge(window) for window in self.windows.take()]
+        return list(self.monitor.check(self.windows.take()))
 
     def idle(self, seconds: float) -> list[Event]:
         """Close what has gone quiet, when a live input has given no flow for this long."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, one_hot
+from torch.nn.functional import one_hot
 
 from siemguard.model import network
 
@@ -18,15 +18,11 @@ def synthesise(
     """Inputs and targets like those of the sources. The condition is the source and the class."""
     width, conditions = sources[0][0].shape[1], 2 * len(sources)
 
-    def layer(before: int, after: int) -> tuple[Tensor, Tensor]:
-        return torch.randn(after, before, generator=generator) / before**0.5, torch.zeros(after)
-
-    encoder = [layer(width + conditions, _HIDDEN), layer(_HIDDEN, 2 * _LATENT)]
-    decoder = [layer(_LATENT + conditions, _HIDDEN), layer(_HIDDEN, width)]
+    encoder = network.new_layers(width + conditions, generator, (_HIDDEN, 2 * _LATENT))
+    decoder = network.new_layers(_LATENT + conditions, generator, (_HIDDEN, width))
 
     def through(layers: network.Layers, given: Tensor, condition: Tensor) -> Tensor:
-        both = torch.cat([given, one_hot(condition, conditions)], 1)
-        return linear(network.latent(layers, both), *layers[-1])
+        return network.outputs(layers, torch.cat([given, one_hot(condition, conditions)], 1))
 
     def draw(count: int) -> tuple[Tensor, Tensor]:
         inputs, condition = [], []

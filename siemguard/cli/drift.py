@@ -11,6 +11,7 @@ from siemguard.alerts.flow_fields import timestamp
 from siemguard.alerts.policy import Policy
 from siemguard.cli.inputs import exit_on_faults, give_account, networks, open_files, say
 from siemguard.cli.options import Reading
+from siemguard.drift.chunks import Controller
 from siemguard.drift.detector import DEFAULT_PANEL
 from siemguard.drift.windows import Window
 from siemguard.errors import SiemguardError
@@ -37,19 +38,21 @@ def run_drift(
     directory: Path | None,
     baseline: list[Path],
     detectors: list[str],
+    controller: Controller,
     home: list[str] | None,
 ) -> None:
     model = bundle.load(directory)
     policy, needs = Policy(Home(networks(home))), needs_of([model])
-    pipeline = Pipeline(model, policy, drift_detectors=detectors or DEFAULT_PANEL)
+    pipeline = Pipeline(model, policy, None, detectors or DEFAULT_PANEL, drift_windows=controller)
     pipeline.explains_rows = False
     if baseline:
         pipeline.monitor.set_reference(_windows(pipeline, open_files(baseline, reading, needs)))
         if pipeline.monitor.state == "warming_up":
             raise SiemguardError(f"{baseline[0]}: it has too few ordinary flows for a baseline")
     states: Counter[str] = Counter()
-    for window in _windows(pipeline, open_files(inputs, reading, needs)):
-        report = pipeline.monitor.judge(window)
+    windows = _windows(pipeline, open_files(inputs, reading, needs))
+    for report in pipeline.monitor.check(windows, are_last=True):
+        window = report.window
         line = {"window": states.total()} | drift_fields(report) | {"message": drift_text(report)}
         if np.isfinite(window.opened):
             line["start"] = timestamp(window.opened - window.offset)

@@ -1,7 +1,7 @@
 """Commands that teach the model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -33,12 +33,15 @@ def drift(
     detector: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Otherwise the default panel.")
     ] = None,
+    windows: Annotated[
+        Literal["fixed", "adaptive"], typer.Option(help="Adaptive ones grow while all is steady.")
+    ] = "fixed",
     home_net: HomeNetworks = None,
 ) -> None:
     """Print one JSON line for each window of traffic, with its drift state."""
     from siemguard.cli.drift import run_drift
 
-    run_drift(inputs, reading, model, baseline or [], detector or [], home_net)
+    run_drift(inputs, reading, model, baseline or [], detector or [], windows, home_net)
 
 
 @app.command()

@@ -11,7 +11,7 @@ class Adwin:
     """Adaptive windowing (Bifet and Gavaldà 2007) on risk.
 
     ADWIN keeps the longest recent stretch whose mean has not changed. The statistic is how far
-    that mean has moved.
+    that mean has moved. The adaptive-windowing paper gives no confidence, so it is River's 0.002.
     """
 
     least_effect = 0.15

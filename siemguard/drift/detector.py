@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from functools import cached_property
 from importlib import import_module
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
+import numpy as np
 import torch
 
 from siemguard.errors import SiemguardError
@@ -14,11 +15,19 @@ from siemguard.model.model import Model
 
 DETECTORS = {
     "psi": "psi.Psi",
+    "ice": "conformal.Ice",
+    "cce": "conformal.Cce",
+    "approx-tce": "conformal.ApproxTce",
     "approx-cce": "conformal.ApproxCce",
+    "cade": "cade.Cade",
     "latent": "latent.LatentOutliers",
     "adwin": "adwin.Adwin",
+    "kl": "kl.KullbackLeibler",
 }
 DEFAULT_PANEL = ("psi", "approx-cce", "latent", "adwin")
+# A rare channel's rhythm emerges with uptime. An hour's totals carry one event through every
+# window of that hour, where it would pass for a lasting change.
+_UNSETTLED = ("_interval", "_jitter", "_size_variation", "_hour", "_upload_share")
 
 
 class View:
@@ -28,13 +37,29 @@ class View:
         self.model, self.values = model, values
 
     @cached_property
+    def inputs(self) -> torch.Tensor:
+        return self.model.inputs(self.values)
+
+    @cached_property
     def latent(self) -> Array:
-        return network.latent(self.model.base, self.model.inputs(self.values)).numpy()
+        return network.latent(self.model.base, self.inputs).numpy()
 
     @cached_property
     def logits(self) -> Array:
         weight, bias = self.model.base[-1]
-        return (torch.from_numpy(self.latent) @ weight[0] + bias).numpy()
+        return np.asarray(self.latent @ weight.numpy()[0] + bias.numpy())
+
+
+def pooled(windows: Sequence[View], most: int) -> View:
+    """An even sample of all their flows."""
+    values = np.concatenate([window.values for window in windows])
+    return View(windows[0].model, np.ascontiguousarray(values[:: 1 + len(values) // most]))
+
+
+def settled(model: Model) -> Array:
+    """Which features can be compared from window to window, and over weeks."""
+    unsettled = _UNSETTLED if model.kind == "flows" else ()
+    return np.array([each.steady and not each.name.endswith(unsettled) for each in model.features])
 
 
 class Detector(Protocol):
@@ -46,6 +71,12 @@ class Detector(Protocol):
 
     def distances(self, summary: Array, others: Array) -> Array:
         """From one summary to each of the others: a row for each, with a column per statistic."""
+
+
+@runtime_checkable
+class Explains(Protocol):
+    def blame(self, window: View) -> Array:
+        """How much each feature has to do with the window's drift."""
 
 
 def check_names(names: Sequence[str]) -> None:

@@ -1,17 +1,15 @@
-"""Judging windows against the site's own earlier ones.
+"""The drift state of one input, from its windows and the site's own earlier ones."""
 
-A window is compared with the reference window most like it, so nights are held against nights.
-Each statistic's threshold comes from how far the reference windows are from one another.
-"""
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from siemguard.drift.detector import DEFAULT_PANEL, View, check_names, create
-from siemguard.drift.windows import ENOUGH_FLOWS, Window
+from siemguard.drift.chunks import MOST, Chunks, Controller
+from siemguard.drift.detector import DEFAULT_PANEL, Explains, View, check_names
+from siemguard.drift.reference import LEAST_SAMPLE, Reference, view_of
+from siemguard.drift.windows import ENOUGH, Window
 from siemguard.features.clock import DAY
 from siemguard.kernels import Array, Snapshot
 from siemguard.model import bundle
@@ -20,11 +18,12 @@ from siemguard.model.model import Model
 State: TypeAlias = Literal["warming_up", "stable", "warning", "drifted"]
 Cause: TypeAlias = Literal["attack_burst", "exporter_change", "traffic_change"]
 
-PERSISTENCE = 3  # windows in a row, to enter `drifted` and to leave it
-_LEAST_SAMPLE = 50
+PERSISTENCE = 3  # windows in a row with the same statistic too high; and calm ones, to leave
+_GLARING = 2  # times its threshold, at which one window is enough for a warning
 _WARM_UP_WINDOWS, _MAX_REFERENCE = 12, 128
-_MARGIN = 1.5
+_RECENT = 48  # spread over the latest day
 _MOVED_SHOWN = 5
+_AFTERMATH = 3600.0  # seconds for which a burst stays in the context of its victims' other flows
 
 
 @dataclass
@@ -37,163 +36,150 @@ class Report:
     moved: list[dict[str, Any]] = field(default_factory=list)
 
 
-class _Judge:
-    """One detector with its reference and thresholds."""
-
-    def __init__(self, name: str, reference: Sequence[View]) -> None:
-        self._detector = detector = create(name)
-        detector.fit(reference)
-        self._summaries = np.stack([detector.summarise(window) for window in reference])
-        # Neighbours in time are alike for reasons that a later window cannot share.
-        count = len(reference)
-        reach = count // 12
-        own = [
-            detector.distances(summary, self._summaries[far]).min(axis=0)
-            for at, summary in enumerate(self._summaries)
-            if (far := np.abs(np.arange(count) - at) > reach).any()
-        ]
-        variation = np.quantile(own, 0.99, axis=0) if own else 0.0
-        self.thresholds = np.maximum(_MARGIN * variation, detector.least_effect)
-
-    def statistics(self, window: View) -> Array:
-        summary = self._detector.summarise(window)
-        return np.asarray(self._detector.distances(summary, self._summaries).min(axis=0))
-
-
 class Monitor:
-    def __init__(self, model: Model, detectors: Sequence[str] = DEFAULT_PANEL) -> None:
+    def __init__(
+        self, model: Model, detectors: Sequence[str] = DEFAULT_PANEL, windows: Controller = "fixed"
+    ) -> None:
         check_names(detectors)
         self.state: State = "warming_up"
-        self._model, self._names = model, detectors
-        self._reference: list[Window] = []
+        self._model, self._names, self._chunks = model, detectors, Chunks(MOST[windows])
+        self._ordinary: list[Window] = []
         self._recent: list[Window] = []
-        self._judges: dict[str, _Judge] = {}
+        self._reference: Reference | None = None  # built when it is first needed
         self._seen, self._stride = 0, 1
         self._began: float | None = None
-        self._shifted = self._calm = 0  # windows in a row
+        self._burst = 0.0  # when the latest ended
+        self._streaks: dict[str, Array] = {}  # windows in a row, for each statistic
+        self._calm = 0
         if bundle.REFERENCE in model.samples:
             values = bundle.sample(model, bundle.REFERENCE).values
-            cuts = np.arange(ENOUGH_FLOWS, len(values), ENOUGH_FLOWS)
+            cuts = np.arange(ENOUGH["table"], len(values), ENOUGH["table"])
             self.set_reference([Window(flows=len(v), values=v) for v in np.split(values, cuts)])
 
     def set_reference(self, windows: Iterable[Window]) -> None:
-        self._reference, self._seen, self._stride = [], 0, 1
+        self._ordinary, self._seen, self._stride = [], 0, 1
         for window in windows:
-            if len(window.values) >= _LEAST_SAMPLE:
-                self._add_reference(window)
-        self._judges, self._shifted = {}, 0
-        self.state = "stable" if self._reference else "warming_up"
+            if len(window.values) >= LEAST_SAMPLE:
+                self._add_ordinary(window)
+        self._reference, self._streaks = None, {}
+        self.state = "stable" if self._ordinary else "warming_up"
 
     def accept_recent(self) -> None:
         """Take the latest windows as normal too, now that a model has been fitted to them."""
         if self.state != "warming_up":
-            self.set_reference([*self._reference, *self._recent][-_MAX_REFERENCE:])
+            # Older windows give way evenly, so that no time of day is lost.
+            count = min(len(self._ordinary), _MAX_REFERENCE - len(self._recent))
+            kept = np.linspace(0, len(self._ordinary) - 1, count).astype(int)
+            self.set_reference([*(self._ordinary[at] for at in kept), *self._recent])
+            self._recent = []
+
+    def check(self, windows: Iterable[Window], are_last: bool = False) -> Iterator[Report]:
+        for window in windows:
+            if chunk := self._chunks.add(window):
+                yield self.judge(chunk)
+        if are_last and (chunk := self._chunks.flush()):
+            yield self.judge(chunk)
 
     def judge(self, window: Window) -> Report:
-        if len(window.values) < _LEAST_SAMPLE:
-            return Report(window, self.state, self._burst(window))
+        is_enough = len(window.values) >= LEAST_SAMPLE
         if self.state == "warming_up":
-            self._warm_up(window)
+            if is_enough:
+                self._warm_up(window)
             return Report(window, "warming_up")
-        if not self._judges:
-            views = [View(self._model, each.values) for each in self._reference]
-            self._judges = {
-                name: _Judge(name, views) for name in dict.fromkeys(["psi", *self._names])
-            }
-        view = View(self._model, window.values)
-        statistics = {name: judge.statistics(view) for name, judge in self._judges.items()}
-        excess = {name: statistics[name] / self._judges[name].thresholds for name in statistics}
-        is_shifted = any(excess[name].max() > 1 for name in self._names)
-        self._recent = [*self._recent[-_WARM_UP_WINDOWS:], window]
-        self._follow(is_shifted)
-
-        report = Report(window, self.state, self._burst(window))
+        reference = self._reference or Reference(self._model, self._ordinary, self._names)
+        self._reference = reference
+        is_burst = window.alerting / window.flows > max(0.2, 2 * reference.most_alerting)
+        report = Report(window, self.state, "attack_burst" if is_burst else None)
+        if is_burst and self._model.kind == "flows":
+            self._burst = window.closed
+        if is_enough:
+            self._remember(window)
+            self._compare(view_of(self._model, window), reference, report)
         self._began = (self._began or window.opened) if self.state == "drifted" else None
         if self._began and np.isfinite(self._began):
             report.lasted = round(window.closed - self._began, 1)
-        for name in self._names:
-            worst = float(statistics[name][excess[name].argmax()])
-            threshold = worst / excess[name].max() if worst else self._judges[name].thresholds.min()
-            report.detectors[name] = {
-                "statistic": round(worst, 4),
-                "threshold": round(float(threshold), 4),
-            }
-        if is_shifted:
-            report.moved, exporter_changed = self._moved(window, statistics["psi"], excess["psi"])
-            report.cause = (
-                "exporter_change" if exporter_changed else report.cause or "traffic_change"
-            )
         return report
 
-    def _add_reference(self, window: Window) -> None:
+    def _compare(self, view: View, reference: Reference, report: Report) -> None:
+        judges = reference.judges
+        statistics = {name: judges[name].statistics(view) for name in self._names}
+        excess = {name: statistics[name] / judges[name].thresholds for name in self._names}
+        for name in self._names:
+            worst = excess[name].argmax()
+            report.detectors[name] = {
+                "statistic": round(float(statistics[name][worst]), 4),
+                "threshold": round(float(judges[name].thresholds[worst]), 4),
+            }
+        is_shifted = self._follow(excess)
+        report.state = self.state
+        if not is_shifted or self.state == "stable":
+            return
+        psi = statistics["psi"] if "psi" in statistics else judges["psi"].statistics(view)
+        blame = psi * (psi > judges["psi"].thresholds)
+        for name in self._names:
+            if excess[name].max() > 1 and isinstance(detector := judges[name].detector, Explains):
+                blame = detector.blame(view)
+        order = np.argsort(-blame, kind="stable")[:_MOVED_SHOWN]
+        report.moved = [reference.move(at, view, float(psi[at])) for at in order if blame[at] > 0]
+        if reference.columns_changed(view):
+            report.cause = "exporter_change"
+        elif not report.cause:
+            is_aftermath = self._burst and report.window.opened < self._burst + _AFTERMATH
+            report.cause = "attack_burst" if is_aftermath else "traffic_change"
+
+    def _add_ordinary(self, window: Window) -> None:
         if self._seen % self._stride == 0:
-            self._reference.append(window)
+            self._ordinary.append(window)
         self._seen += 1
-        if len(self._reference) > _MAX_REFERENCE:
-            self._reference, self._stride = self._reference[::2], 2 * self._stride
+        if len(self._ordinary) > _MAX_REFERENCE:
+            self._ordinary, self._stride = self._ordinary[::2], 2 * self._stride
 
     def _warm_up(self, window: Window) -> None:
-        self._add_reference(window)
-        span = window.closed - self._reference[0].opened
+        self._add_ordinary(window)
+        span = window.closed - self._ordinary[0].opened
         if self._seen >= _WARM_UP_WINDOWS and (span >= DAY or np.isnan(span)):
-            self.set_reference(self._reference)
+            self.set_reference(self._ordinary)
 
-    def _follow(self, is_shifted: bool) -> None:
-        self._shifted, self._calm = (self._shifted + 1, 0) if is_shifted else (0, self._calm + 1)
-        if self._shifted >= PERSISTENCE or (self.state == "drifted" and self._calm < PERSISTENCE):
+    def _remember(self, window: Window) -> None:
+        """The newest window is always kept; the one before it, unless it crowds its own elder."""
+        recent = self._recent
+        if len(recent) > 1 and recent[-1].closed - recent[-2].closed < DAY / _RECENT:
+            recent.pop()
+        self._recent = [*recent[1 - _RECENT :], window]
+
+    def _follow(self, excess: dict[str, Array]) -> bool:
+        """Of a hundred statistics some are always high by chance, but seldom the same ones."""
+        self._streaks = {
+            name: (self._streaks.get(name, 0) + 1) * (times > 1) for name, times in excess.items()
+        }
+        longest = max(streaks.max() for streaks in self._streaks.values())
+        is_warned = longest > 1 or max(times.max() for times in excess.values()) > _GLARING
+        self._calm = 0 if is_warned else self._calm + 1
+        if longest >= PERSISTENCE or (self.state == "drifted" and self._calm < PERSISTENCE):
             self.state = "drifted"
         else:
-            self.state = "warning" if is_shifted else "stable"
-
-    def _burst(self, window: Window) -> Cause | None:
-        usual = max((each.alerting / each.flows for each in self._reference), default=0)
-        return "attack_burst" if window.alerting / window.flows > max(0.2, 2 * usual) else None
-
-    def _moved(
-        self, window: Window, psi: Array, excess: Array
-    ) -> tuple[list[dict[str, Any]], bool]:
-        """The features that moved most, and whether any of all came or went as a whole."""
-        before = np.concatenate([each.values[::8] for each in self._reference])
-        known = [np.isfinite(values).mean(axis=0) for values in (before, window.values)]
-        steady = np.array([feature.steady for feature in self._model.features])
-        came_or_went = (np.minimum(*known) < 0.01) & (np.maximum(*known) > 0.3)
-        from_exporter = np.array(
-            [self._model.kind == "table" or bool(f.group) for f in self._model.features]
-        )
-        order = np.argsort(-psi * (excess > 1), kind="stable")[:_MOVED_SHOWN]
-        moved = [
-            {
-                "feature": self._model.features[column].name,
-                "unit": self._model.features[column].unit,
-                "psi": round(float(psi[column]), 3),
-                "from": self._typical(column, before),
-                "to": self._typical(column, window.values),
-            }
-            for column in order[excess[order] > 1]
-        ]
-        return moved, bool((came_or_went & steady & from_exporter).any())
-
-    def _typical(self, column: int, values: Array) -> float | str | None:
-        known = values[np.isfinite(values[:, column]), column]
-        if not len(known):
-            return None
-        if self._model.columns[self._model.features[column].name]:
-            return self._model.in_real_units(column, float(np.bincount(known.astype(int)).argmax()))
-        is_flag = np.isin(known, (0, 1)).all()
-        return self._model.in_real_units(
-            column, float(known.mean() if is_flag else np.median(known))
-        )
+            self.state = "warning" if is_warned else "stable"
+        self._chunks.observe(bool(longest))
+        return bool(longest)
 
     def snapshot(self) -> Snapshot:
+        chunks = self._chunks
         return {
-            "reference": [vars(window) for window in self._reference],
+            "reference": [vars(window) for window in self._ordinary],
             "recent": [vars(window) for window in self._recent],
+            "waiting": [vars(window) for window in chunks.waiting],
+            "chunks": [chunks.size, chunks.activity],
             "began": self._began,
-            "progress": [self.state, self._seen, self._stride, self._shifted, self._calm],
+            "streaks": self._streaks,
+            "progress": [self.state, self._seen, self._stride, self._calm, self._burst],
         }
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._reference = [Window(**saved) for saved in snapshot["reference"]]
-        self._recent = [Window(**saved) for saved in snapshot["recent"]]
-        self.state, self._seen, self._stride, self._shifted, self._calm = snapshot["progress"]
-        self._judges, self._began = {}, snapshot["began"]
+        self._ordinary, self._recent, waiting = (
+            [Window(**saved) for saved in snapshot[part]]
+            for part in ("reference", "recent", "waiting")
+        )
+        most, (size, activity) = self._chunks.most, snapshot["chunks"]
+        self._chunks = Chunks(most, min(size, most), activity, waiting)
+        self.state, self._seen, self._stride, self._calm, self._burst = snapshot["progress"]
+        self._reference, self._began, self._streaks = None, snapshot["began"], snapshot["streaks"]

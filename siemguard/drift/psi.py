@@ -2,34 +2,48 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from siemguard.drift.detector import View
-from siemguard.kernels import Array
+from siemguard.drift.detector import View, settled
+from siemguard.kernels import Array, kernel
 from siemguard.model.encoding import BINS
 
 _LEAST_SHARE = 0.005  # an empty bin would make the index infinite
 
 
 class Psi:
-    """The population stability index of each feature, as in DC-GenAIS.
+    """The population stability index of each feature, as in DC-GenAIS, with its 0.22 as a floor.
 
-    The index that sampling alone would give is taken off, so that small windows are not louder.
+    The paper names no bins; ours are even on the encoder's logarithmic scale. The index that
+    sampling alone would give is taken off, so that small windows are not louder.
     """
 
     least_effect = 0.22
 
     def fit(self, reference: Sequence[View]) -> None:
-        self._steady = np.array([feature.steady for feature in reference[0].model.features])
+        self._settled = settled(reference[0].model)
 
     def summarise(self, window: View) -> Array:
-        bins = window.model.encoder.bins(window.values)
-        cells = bins + BINS * np.arange(bins.shape[1])
-        counts = np.bincount(cells.ravel(), minlength=BINS * bins.shape[1]).reshape(-1, BINS)
-        shares = np.maximum(counts / len(bins), _LEAST_SHARE)
-        noise = (counts > 0) / len(bins)
-        return np.stack([shares, np.log(shares), noise]).astype(np.float32)
+        """For each feature: its shares, their logarithms, and its own term of the index."""
+        summary = np.zeros((len(self._settled), 2 * BINS + 1), np.float32)
+        _summarise(window.model.encoder.bins(window.values), self._settled, summary)
+        return summary
 
     def distances(self, summary: Array, others: Array) -> Array:
-        terms = (
-            (others[:, 0] - summary[0]) * (others[:, 1] - summary[1]) - others[:, 2] - summary[2]
-        )
-        return np.asarray(terms.sum(axis=2).clip(0) * self._steady)
+        # Multiplied out, the sum of (p - q)(log p - log q) is one product of matrices.
+        crossed = np.ones_like(summary)
+        crossed[:, :BINS], crossed[:, BINS:-1] = -summary[:, BINS:-1], -summary[:, :BINS]
+        products = (others.transpose(1, 0, 2) @ crossed[:, :, None])[:, :, 0].T
+        return np.asarray(np.maximum(products + summary[:, -1], 0))
+
+
+@kernel
+def _summarise(bins: Array, wanted: Array, summary: Array) -> None:
+    for row in range(len(bins)):
+        for column in range(len(wanted)):
+            summary[column, bins[row, column]] += wanted[column]
+    for column in range(len(wanted)):
+        own = summary[column]
+        for at in range(BINS):
+            noise = (own[at] > 0) / len(bins)
+            own[at] = max(own[at] / len(bins), _LEAST_SHARE)
+            own[BINS + at] = np.log(own[at]) if noise else np.log(_LEAST_SHARE)
+            own[-1] += own[at] * own[BINS + at] - noise

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from siemguard.kernels import Array, Snapshot
+from siemguard.model.model import Kind
 
-ENOUGH_FLOWS = 500
-_SHORTEST, _LONGEST = 120.0, 3600.0  # seconds; a shorter window would be a single burst
+# Three windows of a small office's flows have to fit into a few minutes. A table's rows cannot be
+# thinned by burst, so it takes more of them to be as sure.
+ENOUGH: dict[Kind, int] = {"flows": 100, "table": 500}
+_SHORTEST, LONGEST = 120.0, 3600.0  # seconds; a shorter window would be a single burst
 _SAMPLE = 1000  # thinned by half whenever it grows beyond this
 
 
@@ -34,7 +37,8 @@ class Window:
 
 
 class Windows:
-    def __init__(self) -> None:
+    def __init__(self, kind: Kind) -> None:
+        self._enough = ENOUGH[kind]
         self.closed: list[Window] = []  # until the monitor takes them
         self._open = Window()
 
@@ -46,10 +50,10 @@ class Windows:
             window = self._open
             if not window.flows:
                 window.opened, window.offset = float(watermarks[first]), offset
-            end = first + max(ENOUGH_FLOWS - window.flows, 0)
+            end = first + max(self._enough - window.flows, 0)
             is_timed = np.isfinite(window.opened)
             if is_timed:
-                limits = window.opened + np.array([_SHORTEST, _LONGEST])
+                limits = window.opened + np.array([_SHORTEST, LONGEST])
                 earliest, latest = first + np.searchsorted(watermarks[first:], limits)
                 end = min(max(end, earliest), latest)
             rows = slice(first, end)

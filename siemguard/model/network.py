@@ -17,10 +17,12 @@ Adapter: TypeAlias = list[tuple[Tensor, Tensor]]  # up and down: a layer's chang
 torch.set_num_threads(1)
 
 
-def new_layers(inputs: int, generator: torch.Generator) -> Layers:
+def new_layers(
+    inputs: int, generator: torch.Generator, sizes: Iterable[int] = (*HIDDEN, 1)
+) -> Layers:
     return [
         (torch.randn(after, before, generator=generator) / before**0.5, torch.zeros(after))
-        for before, after in pairwise((inputs, *HIDDEN, 1))
+        for before, after in pairwise((inputs, *sizes))
     ]
 
 
@@ -31,8 +33,12 @@ def latent(layers: Layers, inputs: Tensor) -> Tensor:
     return inputs
 
 
+def outputs(layers: Layers, inputs: Tensor) -> Tensor:
+    return linear(latent(layers, inputs), *layers[-1])
+
+
 def logits(layers: Layers, inputs: Tensor) -> Tensor:
-    return linear(latent(layers, inputs), *layers[-1])[:, 0]
+    return outputs(layers, inputs)[:, 0]
 
 
 def merged(layers: Layers, adapter: Adapter) -> Layers:

@@ -1,0 +1,101 @@
+"""What ordinary traffic looks like: each detector's thresholds, and each feature's usual value.
+
+A window is compared with the reference window most like it, so nights are held against nights.
+Each statistic's threshold comes from how far the reference windows are from one another.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from siemguard.drift.detector import View, create, pooled, settled
+from siemguard.drift.windows import Window
+from siemguard.features.extractor import COLUMN
+from siemguard.kernels import Array
+from siemguard.model.model import Model
+
+LEAST_SAMPLE = 50
+_MOST_SAMPLE = 512
+_MARGIN = 1.15
+_DRAWS = np.random.default_rng(0).random(4096)
+
+
+def view_of(model: Model, window: Window) -> View:
+    """One web page opens hundreds of like flows, so only about one of each burst is looked at."""
+    values = window.values
+    keys, limit = np.resize(_DRAWS, len(values)), np.inf
+    if model.kind == "flows":
+        keys, limit = keys * values[:, COLUMN["sweep_flows_burst"]], window.stride
+    count = min(max(int((keys < limit).sum()), LEAST_SAMPLE), _MOST_SAMPLE)
+    return View(model, values[np.sort(keys.argsort()[:count])] if count < len(values) else values)
+
+
+class Judge:
+    """One detector with its thresholds."""
+
+    def __init__(self, name: str, reference: Sequence[View]) -> None:
+        self.detector = detector = create(name)
+        detector.fit(reference)
+        self._summaries = np.stack([detector.summarise(window) for window in reference])
+        # Neighbours in time are alike for reasons that a later window cannot share.
+        count = len(reference)
+        reach = count // 12
+        own = [
+            detector.distances(summary, self._summaries)[far].min(axis=0)
+            for at, summary in enumerate(self._summaries)
+            if (far := np.abs(np.arange(count) - at) > reach).any()
+        ]
+        first = detector.distances(self._summaries[0], self._summaries[:1])
+        variation = np.quantile(own or first, 0.99, axis=0)
+        self.thresholds = np.maximum(_MARGIN * variation, detector.least_effect)
+
+    def statistics(self, window: View) -> Array:
+        summary = self.detector.summarise(window)
+        return np.asarray(self.detector.distances(summary, self._summaries).min(axis=0))
+
+
+class Reference:
+    def __init__(self, model: Model, windows: Sequence[Window], names: Sequence[str]) -> None:
+        views = [view_of(model, window) for window in windows]
+        self.judges = {name: Judge(name, views) for name in dict.fromkeys(["psi", *names])}
+        self.most_alerting = max(window.alerting / window.flows for window in windows)
+        self._model, self._values = model, pooled(views, 8000).values
+        self._usual: dict[int, float | str | None] = {}
+
+    def move(self, column: int, window: View, psi: float) -> dict[str, Any]:
+        if column not in self._usual:
+            self._usual[column] = self._typical(column, self._values)
+        feature = self._model.features[column]
+        return {
+            "feature": feature.name,
+            "unit": feature.unit,
+            "psi": round(psi, 3),
+            "from": self._usual[column],
+            "to": self._typical(column, window.values),
+        }
+
+    def _typical(self, column: int, values: Array) -> float | str | None:
+        known = values[np.isfinite(values[:, column]), column]
+        if not len(known):
+            return None
+        if self._model.columns[self._model.features[column].name]:
+            return self._model.in_real_units(column, float(np.bincount(known.astype(int)).argmax()))
+        is_flag = ((known == 0) | (known == 1)).all()
+        return self._model.in_real_units(
+            column, float(known.mean() if is_flag else np.median(known))
+        )
+
+    @cached_property
+    def _exported(self) -> tuple[Array, Array]:
+        """The features that an exporter may give or lack, and how often each was known."""
+        is_table = self._model.kind == "table"
+        optional = settled(self._model) & [is_table or bool(f.group) for f in self._model.features]
+        return optional, np.isfinite(self._values[:, optional]).mean(axis=0)
+
+    def columns_changed(self, window: View) -> bool:
+        """Whether any feature came or went as a whole."""
+        optional, before = self._exported
+        now = np.isfinite(window.values[:, optional]).mean(axis=0)
+        return bool(((np.minimum(before, now) < 0.01) & (np.maximum(before, now) > 0.3)).any())
