@@ -268,7 +268,9 @@ class Config(Strict):
     novelty_budget: int = Field(3, ge=0)
     """Alerts a day, for each input, on traffic that is rare and not risky."""
     drift_detectors: list[str] = Field(["psi", "approx-cce", "latent", "adwin"], min_length=1)
-    """The drift panel."""
+    """The drift panel. Also `ice`, `cce`, `approx-tce`, `cade` and `kl`."""
+    drift_windows: Literal["fixed", "adaptive"] = "fixed"
+    """`adaptive` judges up to eight windows as one while traffic is steady: cheaper, and slower."""
     shadow_alerts: bool = False
     """Send every alert to the shadow stream, for a first deployment."""
     metrics_port: int | None = Field(None, ge=1, le=65535)

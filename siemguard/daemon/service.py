@@ -38,7 +38,14 @@ _IDLE_WAIT = 0.1
 _STOP_SECONDS = 5.0  # for the outputs; what they have not taken by then is sent at the next start
 _WINDOWS_HELD = 16  # a backlog closes drift windows faster than the schedule would take them
 _DRIFT_EVENT_EVERY = 3600.0
-_NEED_A_RESTART = ("state_dir", "inputs", "metrics_port", "drift_detectors", "shadow_alerts")
+_NEED_A_RESTART = (
+    "state_dir",
+    "inputs",
+    "metrics_port",
+    "drift_detectors",
+    "drift_windows",
+    "shadow_alerts",
+)
 
 log = structlog.get_logger()
 
@@ -107,7 +114,12 @@ class Service:
         live, shadow = self._rollout.load(), self._rollout.pointers.shadow
         for entry in config.inputs:
             pipeline = Pipeline(
-                live, policy, entry.name, config.drift_detectors, config.shadow_alerts
+                live,
+                policy,
+                entry.name,
+                config.drift_detectors,
+                config.shadow_alerts,
+                config.drift_windows,
             )
             pipeline.use_models(live, self._rollout.load(shadow) if shadow else None)
             self._feeds.append(feed := Feed(entry, pipeline, config.state_dir, self._until_idle))
