@@ -58,7 +58,8 @@
   message: "{src} probed {dst} with many IP protocols in {pair_age}; {pair_failed_hour} failed"
 
 # Anything with a public address is probed all day. A fast scan of one host's ports stays apart.
-- id: internet-probes
+- &probes
+  id: internet-probes
   name: Internet background probes
   when: >-
     from_home = 0 AND to_home = 1 AND to_group = 0
@@ -112,14 +113,14 @@
   message: "{src} sent {pair_sent_hour} of DNS queries to {dst}, of {src_packet_size} each"
 
 - id: dns-burst
-  name: Burst of like-sized DNS lookups
+  name: DNS burst
   when: dns_port = 1 AND channel_repeats >= 30
   group_by: [src]
   severity: medium
   attack:
     tactic: [TA0011, Command and Control]
     technique: [T1568.002, Domain Generation Algorithms]
-  message: "{src} sent {dst} {channel_flows_hour} of like-sized DNS lookups in {channel_age}"
+  message: "{src} sent {dst} like-sized DNS lookups: {channel_flows_hour} in {channel_age}"
   usually: src_flows
 
 - id: icmp-tunnel
@@ -166,6 +167,7 @@
     AND channel_failed_hour < 0.2 AND channel_age < 3600))
     AND from_home = 0 AND to_home = 1
   group_by: [dst, port, day]
+  also_by: [src, port]
   severity: medium
   quiet: 86400
   attack: &brute_force {tactic: [TA0006, Credential Access], technique: [T1110, Brute Force]}
@@ -195,6 +197,12 @@
     {src} has called {port} of {dst} every {channel_interval}, give or take {channel_jitter},
     for {channel_age}, with {bytes} each time
 
+# A stray request to a server that many outsiders reach.
+- <<: *probes
+  when: >-
+    from_home = 0 AND to_home = 1 AND dst_peers_hour >= 50 AND pair_ports_hour < 6
+    AND channel_flows_hour < 8 AND packets < 40
+
 - id: risky-flow
   name: Risky traffic
   when: "TRUE"
@@ -203,6 +211,7 @@
     [flood, reflection, slow-dos, port-scan, host-scan, protocol-scan, mail-burst, brute-force,
      retries, beacon, dns-tunnel, dns-burst, icmp-tunnel, exfiltration]
   severity: medium
+  quiet: 21600
   message: "{src} sent risky traffic to {port} of {dst}: {reasons}"
 
 # Reached by flows that are rare for the site and not risky, so it has no `when`.

@@ -1,6 +1,5 @@
 """The daemon's update, in a process of its own. Only its last step changes any state."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -27,5 +26,4 @@ def update_from_state(storage: Storage, settings: Update) -> None:
 
 
 if __name__ == "__main__":
-    os.nice(10)
     update_from_state(Storage(Path(sys.argv[1])), Update.model_validate_json(sys.argv[2]))

@@ -15,6 +15,7 @@ from siemguard.kernels import Array
 from siemguard.validation import Strict, read_settings
 
 Severity: TypeAlias = Literal["low", "medium", "high", "critical"]
+Part: TypeAlias = Literal["src", "dst", "port", "home_network", "day"]
 Direction: TypeAlias = Literal["external", "inbound", "outbound", "internal"]
 
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high", "critical")
@@ -35,8 +36,10 @@ class Behaviour(Strict):
     name: str
     when: str = "FALSE"
     """A SQL condition on the flow's features."""
-    group_by: list[Literal["src", "dst", "port", "home_network", "day"]] = Field(min_length=1)
+    group_by: list[Part] = Field(min_length=1)
     """Flows that agree in these, and in the behaviour's id, are one incident."""
+    also_by: list[Part] = []
+    """A flow that would open an incident joins one whose first flow agrees with it in these."""
     joins: list[str] = []
     """Behaviours whose open incident takes the flow instead, if its grouping fits."""
     severity: Severity | dict[Direction | Literal["other"], Severity]

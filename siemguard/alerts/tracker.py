@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -101,9 +101,12 @@ class Tracker:
             keys[rows] = self._keys_as(self.policy.behaviours.all[number], members, rows)
         return keys
 
-    def _keys_as(self, behaviour: Behaviour, members: Array, rows: Array) -> Array:
-        name = int(digest("", behaviour.id, *behaviour.group_by)[:16], 16)
-        parts = [self._key_part(part, members, rows) for part in behaviour.group_by]
+    def _keys_as(
+        self, behaviour: Behaviour, members: Array, rows: Array, group_by: Sequence[str] = ()
+    ) -> Array:
+        group_by = group_by or behaviour.group_by
+        name = int(digest("", behaviour.id, *group_by)[:16], 16)
+        parts = [self._key_part(part, members, rows) for part in group_by]
         return hash_columns([np.full(len(parts[0]), name, np.uint64), *parts])
 
     def _key_part(self, part: str, members: Array, rows: Array) -> Array:
@@ -129,12 +132,14 @@ class Tracker:
     ) -> Incident:
         if key not in self._by_key:
             others = (each for each in self.policy.behaviours.all if each.id in behaviour.joins)
-            keys = (int(self._keys_as(each, members, np.array([row]))[0]) for each in others)
+            at = np.array([row])
+            second = int(self._keys_as(behaviour, members, at, behaviour.also_by)[0])
+            keys = [second, *(int(self._keys_as(each, members, at)[0]) for each in others)]
             found = next((self._by_key[each] for each in keys if each in self._by_key), None)
             found = found or self._open(key, behaviour, members[row], suspects, row)
             if len(self._by_key) >= _MAX_KEYS:
                 return self.open[found]
-            self._by_key[key] = found
+            self._by_key[key] = self._by_key[second] = found
         return self.open[self._by_key[key]]
 
     def _open(

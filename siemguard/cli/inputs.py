@@ -14,6 +14,9 @@ from siemguard.errors import SiemguardError
 from siemguard.flows.addresses import Network
 from siemguard.sources.files import FileSet
 from siemguard.sources.needs import Needs
+from siemguard.sources.tally import Tally
+
+_FILES_LISTED = 10
 
 
 def say(text: str) -> None:
@@ -60,7 +63,14 @@ def check_output(output: Path | None, inputs: Iterable[Path]) -> None:
 
 
 def give_account(files: FileSet) -> None:
-    for account in files.accounts:
+    accounts = files.accounts
+    if len(accounts) > _FILES_LISTED:  # then only those that lost something are named
+        total = Tally()
+        for account in accounts:
+            total.add(account.tally)
+        say(f"{len(accounts):,} files: {total}")
+        accounts = [account for account in accounts if account.tally.rejected.total()]
+    for account in accounts:
         say(f"{account.path}: {account.tally}")
     for reason in files.passed_over:
         say(f"passed over {reason}")

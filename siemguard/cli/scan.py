@@ -90,6 +90,7 @@ def _summary(pipeline: Pipeline, findings: Findings) -> list[str]:
     notes += [
         f"{hits:,} flows suppressed: {reason}"
         for reason, hits in pipeline.live.tracker.hits.items()
+        if hits
     ]
     if pipeline.lacks_home:
         share = pipeline.flows_without_home / pipeline.flows

@@ -14,7 +14,7 @@ from siemguard.sinks.outbox import Outbox
 from siemguard.sinks.sink import Sink, create
 from siemguard.storage import Storage
 
-_FAILURES_BEFORE_GIVING_UP = 4
+_FAILURES_BEFORE_GIVING_UP, _DISK_SECONDS = 4, 10.0  # only a run that is to end gives up
 
 log = structlog.get_logger()
 
@@ -28,7 +28,7 @@ class Delivery:
         self._storage, self._outbox = storage, Outbox(storage)
         self._couriers: list[Courier] = []
         self._unwritten: list[Callable[[], None]] = []
-        self._room = 0
+        self._room, self._disk_failed = 0, 0.0
         self.disk_fault = ""
         self.is_full = False
 
@@ -66,6 +66,7 @@ class Delivery:
                         step()
             except sqlite3.OperationalError as error:
                 if not self.disk_fault:
+                    self._disk_failed = time.monotonic()
                     log.error("inputs are paused until the state can be written", error=str(error))
                 self.disk_fault = f"{self._storage.directory}: {error}"
                 return False
@@ -88,6 +89,8 @@ class Delivery:
 
     @property
     def is_stuck(self) -> bool:
+        if self.disk_fault:
+            return time.monotonic() > self._disk_failed + _DISK_SECONDS
         return any(each.failures >= _FAILURES_BEFORE_GIVING_UP for each in self._couriers)
 
     def drain(self, is_over: Callable[[], bool]) -> list[str]:

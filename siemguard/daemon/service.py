@@ -191,7 +191,7 @@ class Service:
             self._do(feed.save)
 
     def _is_idle(self) -> bool:
-        if self._delivery.is_full:
+        if self._delivery.is_full or self._delivery.disk_fault:
             return self._delivery.is_stuck
         return all(feed.is_drained or feed.faults() for feed in self._feeds)
 

@@ -48,7 +48,7 @@ def fit_calibrator(
         return Calibrator(scope, line.slope, line.intercept, steps)
     # Platt's softened targets keep the slope finite where the classes do not overlap.
     softened = np.where(is_attack, (attacks + 1) / (attacks + 2), 1 / (benign + 2))
-    target = np.where(np.isin(is_attack, (0, 1)), softened, is_attack)
+    target = softened if is_attack.dtype == bool else is_attack
     fitted = LogisticRegression(C=1e4).fit(
         np.tile(logits, 2)[:, None],
         np.repeat([1, 0], len(logits)),

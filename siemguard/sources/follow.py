@@ -98,7 +98,7 @@ class Follower:
     def tally(self) -> Tally:
         total = Tally()
         for tally in (self._closed, *(each.source.tally for each in self._open)):
-            _add_tally(total, tally)
+            total.add(tally)
         return total
 
     def faults(self, settled: bool = True) -> list[str]:
@@ -290,7 +290,7 @@ class Follower:
     def _close(self, each: _Open) -> None:
         self._open.remove(each)
         each.file.close()
-        _add_tally(self._closed, each.source.tally)
+        self._closed.add(each.source.tally)
 
     def snapshot(self) -> Snapshot:
         # An open file may end in a line that waits for its line break, so it is opened again.
@@ -303,14 +303,3 @@ class Follower:
         for known in self._known:
             known.last_seen = time.time() if known.inode else known.last_seen
         self._meter.restore(snapshot["meter"])
-
-
-def _add_tally(total: Tally, tally: Tally) -> None:
-    total.format, total.unit = (
-        tally.format or total.format,
-        tally.unit if tally.format else total.unit,
-    )
-    total.records += tally.records
-    total.skipped += tally.skipped
-    total.rejected += tally.rejected
-    total.examples = (total.examples + tally.examples)[-3:]

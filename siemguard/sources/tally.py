@@ -29,6 +29,17 @@ class Tally:
         self.records += count
         self.reject(reason, count, example)
 
+    def add(self, other: "Tally") -> None:
+        if other.format:
+            is_mixed = self.format not in ("", other.format)
+            self.format = "several formats" if is_mixed else other.format
+            self.unit = "records" if is_mixed else other.unit
+        self.records += other.records
+        self.skipped += other.skipped
+        self.rejected += other.rejected
+        self.examples = (self.examples + other.examples)[-_MAX_EXAMPLES:]
+        self.assumptions = list(dict.fromkeys(self.assumptions + other.assumptions))
+
     def __str__(self) -> str:
         parts = [f"{self.format}, {self.records:,} {self.unit}"]
         for verb, counts in (("skipped", self.skipped), ("rejected", self.rejected)):

@@ -133,10 +133,10 @@ def mass_mailing(site: Site) -> None:
     )
 
 
-def internet_probes(site: Site) -> None:
+def internet_probes(site: Site, target: int | None = None) -> None:
     """The steady knocking that every public address gets."""
     interval = site.between(2, 60)
-    count = int(min(site.seconds / interval + 1, 4000))
+    count = int(min(site.seconds / interval + 1, 4000 if target is None else 12_000))
     sources = site.favourites(site.outside(count * 2), count, site.between(0.2, 0.7))
     ports = np.where(
         site.rng.random(count) < 0.5,
@@ -146,6 +146,7 @@ def internet_probes(site: Site) -> None:
     closed = attempt(site, count, site.pick(0, 1), site.pick(1, 1, 2, 4))
     shape = sometimes(site, count, 0.12, datagrams(site.between(30, 450, count)), closed)
     hosts = site.pick(site.clients[: site.number(1, 30)], site.servers[: site.number(1, 4)])
+    hosts = hosts if target is None else [target]
     targets = site.rng.choice(hosts, count)
     site.add(
         site.paced(count, interval),
@@ -264,7 +265,9 @@ def slow_dos(site: Site) -> None:
 
 def beacon_calls(site: Site, count: int) -> Shape:
     spread = site.between(0.001, 0.1)
-    sent, received = (site.around(site.between(30, 5000), spread, count) for _ in range(2))
+    sent, received = (
+        site.around(site.between(30, site.pick(500, 5000, 5000)), spread, count) for _ in range(2)
+    )
     received = received * np.where(site.rng.random(count) < site.pick(0, 0.03), 20, 1)  # a task
     return session(
         site, sent, received, site.around(site.between(0.02, 4), 0.3, count), site.number(1, 8)
@@ -277,7 +280,10 @@ def beacon(site: Site) -> None:
     onset = max(int(2.5 * HOUR / interval), 30)
     count = int(min(site.seconds / interval + 1, onset * site.between(1.5, 6)))
     shape = beacon_calls(site, count)
-    ends = (site.outside(), site.server()) if site.chance(0.3) else (_insider(site), site.outside())
+    is_inbound = site.chance(0.3)
+    ends = (site.outside(), site.server()) if is_inbound else (_insider(site), site.outside())
+    if is_inbound and site.chance(0.4):
+        internet_probes(site, ends[1])
     times = site.paced(
         count, interval, site.pick(site.between(0.002, 0.1), site.rng.uniform(0.1, 0.35))
     )
@@ -291,12 +297,19 @@ def fast_beacon(site: Site) -> None:
     sent, received = (
         site.around(site.between(200, 6000), site.between(0.002, 0.08), count) for _ in range(2)
     )
+    onset = 22 if sent[0] + received[0] > 3000 else 140  # small polls are common for a while
     shape = session(
         site, sent, received, site.around(site.between(0.03, 0.6), 0.2, count), site.number(1, 10)
     )
     times = site.paced(count, site.between(0.8, 3.5), site.between(0.005, 0.25))
     site.add(
-        times, host, site.outside(), site.pick(80, 443, 443, site.high_port()), shape, "beacon", 22
+        times,
+        host,
+        site.outside(),
+        site.pick(80, 443, 443, site.high_port()),
+        shape,
+        "beacon",
+        onset,
     )
     lookups(site, np.repeat(times, site.pick(0, 1, 2, 10)) - 0.05, host, site.resolver)
 

@@ -167,6 +167,15 @@ def poller(site: Site) -> None:
         site.add(site.paced(count, interval, jitter), int(client), server, port, shape)
 
 
+def waiting_device(site: Site) -> None:
+    """A new device asks its maker every few seconds whether it has been set up yet."""
+    count, host = site.number(15, 70), site.newcomer()
+    sent, received = (site.around(site.between(150, 1200), 0.01, count) for _ in range(2))
+    shape = session(site, sent, received, site.around(site.between(0.03, 0.6), 0.2, count), 1)
+    times = site.paced(count, site.between(0.8, 5), site.between(0.002, 0.1))
+    site.add(times, host, site.outside(), 80, shape)
+
+
 def fast_poller(site: Site) -> None:
     """A page that refreshes itself every second or two, on a machine that is in use."""
     client, count, interval = site.client(), site.number(20, 1800), site.between(0.8, 4)

@@ -22,6 +22,7 @@ BENIGN_ACTIVITIES: dict[Activity, float] = {
     machines.poller: 10, machines.fast_poller: 0.6, machines.time_keeping: 1.5,
     machines.chatter: 3, machines.late_replies: 1.5, machines.leftovers: 3,
     machines.monitoring: 1.5, machines.long_ping: 1, machines.dead_service: 4,
+    machines.waiting_device: 0.8,
 }  # fmt: skip
 QUICK_ATTACKS: dict[Activity, float] = {
     attacks.port_scan: 3, attacks.host_scan: 4, attacks.protocol_scan: 0.3,

@@ -7,8 +7,9 @@ from siemguard.flows.schema import ACK, RST, SYN, TCP
 from siemguard.lab.traffic.exporters import in_order_of_ending
 from siemguard.lab.traffic.scenarios import office
 from siemguard.lab.traffic.shapes import session
-from siemguard.lab.traffic.site import DAY, HOUR, Site
+from siemguard.lab.traffic.site import DAY, HOUR, MONDAY, Site
 
+NOON = MONDAY + 12 * HOUR
 INTRUDER = 10 << 24 | 9 << 8 | 66
 CLOUD = 198 << 24 | 51 << 16 | 100 << 8 | 7  # in a range kept for documentation
 

@@ -1,0 +1,124 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from siemguard.model import bundle
+from siemguard.model.calibration import Calibrator
+from tests.needs import ROOT
+from tests.product import Sensor, alerts, attacked_office, behaviours, starter, table, week
+
+
+def actions(events):
+    return [e["event"]["action"] for e in events if e["event"]["dataset"] == "siemguard.model"]
+
+
+def variant(directory, intercept):
+    """The starter model with its risks shifted."""
+    calibrator = Calibrator(slope=starter().calibrator.slope, intercept=intercept)
+    bundle.save(replace(starter(), calibrator=calibrator), path := directory / f"model{intercept}")
+    return path
+
+
+@pytest.fixture
+def learner(sensor, table_model):
+    """A sensor that has seen a new attack, with a queue whose labels are not yet given to it."""
+    sensor.configure(model=str(table_model), update={"mode": "live"})
+    rows = pl.read_csv(table(sensor.directory / "conn.csv", 1, families=("old", "new")))
+    sensor.run()
+    sensor.command("review", "--output", path := sensor.directory / "queue.csv")
+    queue = pl.read_csv(path)
+    queue.with_columns(label=rows["Label"][queue["row"]]).write_csv(path)
+    return sensor
+
+
+def test_in_live_mode_labels_promote_an_update_and_the_next_must_wait(learner):
+    shutil.rmtree(learner.state / "journal")  # as weeks later
+    learner.command("label", "--from", learner.directory / "queue.csv")
+    assert actions(learner.run()) == ["model-promoted"]
+    model = learner.status()["model"]
+    assert model["probation_until"] > time.time()
+
+    table(learner.directory / "conn2.csv", 2, families=("new",))
+    events = learner.run()
+    assert len(alerts(events)) > 300  # more alerts are no reason to roll back
+    assert {alert["siemguard"]["model"]["version"] for alert in alerts(events)} == {model["live"]}
+    for alert in alerts(events)[:12]:
+        learner.command("label", alert["event"]["id"], "tp")
+    assert actions(events + learner.run()) == []
+    assert learner.status()["labels"]["new"] == 12
+
+
+def test_adapt_without_input_uses_the_daemons_state(learner):
+    output = learner.directory / "adapted"
+    learner.command("adapt", "--labels", learner.directory / "queue.csv", "--output", output)
+    assert bundle.load(output).lineage["verdicts"] == 30
+
+
+def test_killing_an_update_leaves_the_live_model_intact(learner):
+    learner.configure(update={"mode": "off"})
+    learner.command("label", "--from", learner.directory / "queue.csv")
+    learner.run()
+    before = learner.status()["model"]["live"]
+    command = [sys.executable, "-m", "siemguard.adapt.updater", learner.state, '{"mode": "live"}']
+    with subprocess.Popen(command, cwd=ROOT) as updater:
+        while updater.poll() is None and len([*(learner.state / "models").iterdir()]) == 1:
+            time.sleep(0.001)
+        updater.kill()  # as it begins to write
+    learner.run()
+    listed = json.loads(learner.command("models", "list", "--json").out)
+    assert listed["models"][0]["version"] == before
+    assert [each["role"] for each in listed["models"]].count("live") == 1
+
+
+def test_an_import_enters_shadow_and_a_person_promotes_and_rolls_back(sensor):
+    sensor.run(attacked_office()[:10])
+    assert "in shadow" in sensor.command("models", "import", variant(sensor.directory, -40)).out
+    events = sensor.run(attacked_office()[10:])
+    assert (actions(events), len(alerts(events))) == (["model-shadowed"], 2)
+    compared = json.loads(sensor.command("models", "compare", "--json").out)
+    assert (len(compared["lost"]), compared["gained"]) == (2, [])
+    sensor.command("models", "promote")
+    assert sensor.status()["model"]["live"] == compared["shadow"]
+    sensor.command("models", "rollback")
+    assert sensor.status()["model"]["live"] == starter().version
+    assert actions(sensor.run()) == ["model-promoted", "model-rolled-back"]
+    assert "only model" in sensor.command("models", "rollback", code=1).err
+
+
+def test_unexplained_disagreement_rolls_back_for_good(sensor):
+    sensor.configure(update={"mode": "live"})
+    sensor.run(attacked_office()[:10])
+    noisy = variant(sensor.directory, 30)
+    assert "is live" in sensor.command("models", "import", noisy).out
+    assert actions(sensor.run(attacked_office()[10:])) == ["model-promoted", "model-rolled-back"]
+    assert "in shadow" in sensor.command("models", "import", noisy).out
+
+
+def test_labelled_errors_roll_back(sensor):
+    sensor.configure(update={"mode": "live", "min_labels": 100})
+    false_alerts = alerts(sensor.run(week()[2]))
+    sensor.command("models", "import", variant(sensor.directory, -40))
+    for alert in false_alerts[:4]:
+        sensor.command("label", alert["event"]["id"], "tp")
+    (rollback,) = [e for e in sensor.run() if e["event"]["action"] == "model-rolled-back"]
+    assert "wrong on 4 of 4" in rollback["event"]["reason"]
+
+
+def test_a_worker_follows_what_a_trainer_publishes(tmp_path):
+    shared = str(tmp_path / "bundles")
+    trainer = Sensor(tmp_path / "a", update={"publish": shared}, model=str(variant(tmp_path, 1)))
+    worker = Sensor(tmp_path / "b", update={"watch": shared})
+    trainer.run(attacked_office()[:10])
+    worker.run(attacked_office()[:10])
+    assert worker.status()["model"]["shadow"] == trainer.status()["model"]["live"]
+
+
+def test_a_model_for_other_columns_is_not_imported(sensor, table_model):
+    assert behaviours(sensor.run(attacked_office()))
+    assert "other columns" in sensor.command("models", "import", table_model, code=1).err
