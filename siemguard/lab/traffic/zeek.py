@@ -5,9 +5,12 @@ from pathlib import Path
 import polars as pl
 
 from siemguard.flows.addresses import format_addresses
+from siemguard.flows.ids import flow_ids
 from siemguard.flows.schema import ACK, FIN, ICMP, ICMP6, PSH, RST, SYN, TCP, UDP
 
 _src, _dst = pl.col("src_tcp_flags").fill_null(0), pl.col("dst_tcp_flags").fill_null(0)
+
+_SERVICES = {22: "ssh", 25: "smtp", 53: "dns", 80: "http", 123: "ntp", 443: "ssl"}
 
 
 def _letter(flags: pl.Expr, bits: int, letter: str) -> pl.Expr:
@@ -40,20 +43,29 @@ _STATE = (
 def write_zeek(flows: pl.DataFrame, path: Path) -> None:
     """Appends, if the log exists. A `label` column is written too."""
     transports = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMP6: "icmp"}
+    unset = pl.lit(None, pl.String)
     columns = {
         "ts": pl.col("start").to_physical() / 1e6,
+        "uid": "C" + pl.lit(flow_ids(flows)),
         "id.orig_h": pl.lit(format_addresses(flows, "src")),
         "id.orig_p": pl.col("src_port").fill_null(0),
         "id.resp_h": pl.lit(format_addresses(flows, "dst")),
         "id.resp_p": pl.col("dst_port").fill_null(0),
         "proto": pl.col("protocol").replace_strict(transports, default="unknown_transport"),
+        "service": pl.col("dst_port").replace_strict(_SERVICES, default=None),
         "duration": pl.col("duration"),
+        "orig_bytes": (pl.col("src_bytes") - 40 * pl.col("src_packets")).clip(0),
+        "resp_bytes": (pl.col("dst_bytes") - 40 * pl.col("dst_packets")).clip(0),
         "conn_state": _STATE,
+        "local_orig": unset,
+        "local_resp": unset,
+        "missed_bytes": pl.lit(0),
         "history": pl.when((pl.col("protocol") == TCP) & (_HISTORY != "")).then(_HISTORY),
         "orig_pkts": pl.col("src_packets"),
         "orig_ip_bytes": pl.col("src_bytes"),
         "resp_pkts": pl.col("dst_packets"),
         "resp_ip_bytes": pl.col("dst_bytes"),
+        "tunnel_parents": unset,
         "ip_proto": pl.col("protocol"),
     }
     if "label" in flows.columns:

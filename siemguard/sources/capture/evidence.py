@@ -104,7 +104,7 @@ def _matches(
     fragments = np.zeros(headers.FRAGMENT_SLOTS, headers.FRAGMENT)
     for path in captures:
         try:
-            for data, frames in _frames(path):
+            for data, frames in frames_of(path):
                 readable = frames.copy()
                 tshark.point_at_ip(data, readable)
                 packets, fates = headers.decode(data, readable, fragments)
@@ -113,7 +113,7 @@ def _matches(
             faults.append(describe_fault(path, error))
 
 
-def _frames(path: Path) -> Iterator[tuple[Array, Array]]:
+def frames_of(path: Path) -> Iterator[tuple[Array, Array]]:
     with path.open("rb") as file:
         window = Window(file)
         head = window.data.tobytes()
