@@ -7,7 +7,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core.event import Listener, register
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -19,7 +21,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that allocates nothing, so that it needs no reference counting."""
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function)
     with suppress(RuntimeError):  # nowhere to keep a cache, so every start compiles
         compiled.enable_caching()
     return cast(_Function, compiled)
@@ -38,6 +40,19 @@ class _CompileNotice(Listener):  # type: ignore[misc]
 
 
 register("numba:compile", _CompileNotice())
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing: Any, address: Any) -> Any:
+    """Begin to load an address into the CPU's cache. It cannot fault."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), *map(number, (0, 3, 1))])
+
+    return numba.void(numba.int64), generate
 
 
 @kernel

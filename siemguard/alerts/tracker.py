@@ -65,21 +65,21 @@ class Tracker:
         members = _members(suspects)
         keys = self._keys(matches, members)
         levels, tagged = self._levels(matches, suspects)
-        owners = np.full(len(matches), None, object)
+        numbers = np.zeros(len(matches), np.int64)
+        names: dict[str | None, int] = {None: 0}
         raised = []
         for rows in _groups(keys, levels, np.flatnonzero(~self._muted(matches, suspects))):
             row = int(rows[0])
             behaviour = behaviours.all[matches[row]]
             incident = self._incident(int(keys[row]), behaviour, members, suspects, row)
-            owners[rows] = incident.id
+            numbers[rows] = names.setdefault(incident.id, len(names))
             if behaviour.id == incident.behaviour.id and levels[row] > incident.level:
                 incident.level = int(levels[row])
                 tags = [tag for tag, has in tagged if has[row]]
                 raised += [] if incident.silent else [Raised(incident, row, incident.level, tags)]
-        kept = np.flatnonzero(owners != None)  # noqa: E711
-        numbers = pl.Series(owners[kept].tolist(), dtype=pl.String).rank("dense").to_numpy()
-        for rows in _groups(numbers, np.zeros_like(numbers), np.arange(len(kept))):
-            self.open[owners[kept[rows[0]]]].add(members[kept[rows]])
+        owners = np.array(list(names), object)[numbers]
+        for rows in _groups(numbers, np.zeros_like(numbers), np.flatnonzero(numbers)):
+            self.open[owners[rows[0]]].add(members if len(rows) == len(members) else members[rows])
         return raised, owners
 
     def _muted(self, matches: Array, suspects: Suspects) -> Array:

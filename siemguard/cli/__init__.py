@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -37,8 +39,11 @@ def _options(
 
 def main() -> None:
     # Idle threads of these libraries spin, and the arrays here are too small to gain from them.
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(name, "1")
+    # Imports make millions of lasting objects, which the collector would walk again and again.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     try:
         app()
     except SiemguardError as error:

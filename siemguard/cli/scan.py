@@ -17,6 +17,7 @@ from siemguard.flows.schema import CORE
 from siemguard.model import bundle
 from siemguard.pipeline import Pipeline, Scored, needs_of
 from siemguard.report.findings import Findings
+from siemguard.sources.ahead import read_ahead
 
 
 def score_rows(scored: Scored) -> pl.DataFrame:
@@ -50,7 +51,7 @@ def run_scan(
 
     with ExitStack() as stack:
         write = stack.enter_context(table_writer(scores)) if scores else None
-        for flows in files:
+        for flows in read_ahead(files):
             scored = pipeline.process(flows)
             pipeline.check_drift()
             emit(scored.events)

@@ -10,7 +10,7 @@ from siemguard.features.catalogue import Feature
 from siemguard.features.clock import TICK
 from siemguard.features.flow import FLOW_FEATURES
 from siemguard.features.history import ENTRY, Measure
-from siemguard.kernels import Array, Record, Snapshot, kernel, mix
+from siemguard.kernels import Array, Record, Snapshot, kernel, mix, prefetch
 
 CAPACITY = 1 << 18  # entries in each scope
 
@@ -86,7 +86,8 @@ CONTEXT_FEATURES = [
     )
     for scope, name in _PICKS
 ]
-_PICK_INDEX = np.array([(scope, Measure[name.upper()]) for scope, name in _PICKS], np.uint8)
+_PICK_INDEX = np.array([len(Measure) * s + Measure[name.upper()] for s, name in _PICKS], np.uint8)
+_SCOPES, _MEASURES_EACH, _ENTRY_BYTES, _AHEAD = len(Scope), len(Measure), ENTRY.itemsize, 4
 
 _FIRST_COLUMN = len(FLOW_FEATURES)
 _FAILED, _PACKETS, _SENT, _BYTES, _DURATION, _FROM_HOME = map(
@@ -110,11 +111,13 @@ class Context:
         self._slots = np.zeros((len(Scope), capacity), np.uint64)
         self._used = np.zeros((len(Scope), 1), np.int64)
         self._entries = np.zeros((len(Scope), capacity + 1), ENTRY)  # row 0 stays blank
-        self._measures = np.zeros((len(Scope), len(Measure)), np.float32)
+        self._measures = np.zeros(len(Scope) * len(Measure), np.float32)
 
     def observe(self, keys: Array, values: Array) -> None:
         """Count the flows in order, and fill in the context columns of their features."""
-        _observe(self._slots, self._used, self._entries, self._measures, _PICK_INDEX, keys, values)
+        hashes = np.empty((len(keys), len(Scope)), np.uint64)
+        _hash(keys, hashes)
+        _observe(self._slots, self._used, self._entries, self._measures, hashes, keys, values)
 
     def keep_from_baselines(self, hosts: Iterable[tuple[int, int]]) -> None:
         """Leave what these hosts did in their last tick out of what is usual for them."""
@@ -139,7 +142,8 @@ def _host_key(high: np.uint64, low: np.uint64) -> np.uint64:
 
 
 @kernel
-def _entry(table: Array, used: Array, entries: Array, scope: int, key: np.uint64) -> Record:
+def _entry(table: Array, used: Array, entries: Array, scope: int, hashes: Array) -> Record:
+    key = hashes[scope]
     row = slots.find(table[scope], key)
     if not row:
         row = slots.claim(table[scope], used[scope], key)
@@ -159,30 +163,55 @@ def _known(value: float) -> float:
 
 
 @kernel
+def _hash(keys: Array, hashes: Array) -> None:
+    for row in range(len(keys)):
+        key, own = keys[row], hashes[row]
+        client, server = _host_key(key.src_high, key.src_low), _host_key(key.dst_high, key.dst_low)
+        both = mix(mix(client, 1), server)
+        own[Scope.SRC.value], own[Scope.DST.value], own[Scope.PAIR.value] = client, server, both
+        own[Scope.SWEEP.value] = mix(client, key.service)
+        own[Scope.SERVICE.value] = mix(server, key.service)
+        own[Scope.CHANNEL.value] = mix(both, key.service)
+
+
+@kernel
+def _look_ahead(table: Array, entries: Array, hashes: Array, row: int) -> None:
+    """The tables outgrow the CPU's caches, and waiting for memory would be most of the cost."""
+    for scope in range(_SCOPES):
+        slots.prefetch_set(table[scope], hashes[row + _AHEAD, scope])
+        found = slots.foresee(table[scope], hashes[row + _AHEAD // 2, scope])
+        address = np.int64(entries[scope].ctypes.data) + found * _ENTRY_BYTES
+        for offset in range(0, _ENTRY_BYTES, 64):
+            prefetch(address + offset)
+
+
+@kernel
 def _observe(
     table: Array,
     used: Array,
     entries: Array,
     measures: Array,
-    picks: Array,
+    hashes: Array,
     keys: Array,
     values: Array,
 ) -> None:
     for row in range(len(keys)):
         key, own = keys[row], values[row]
-        client, server = _host_key(key.src_high, key.src_low), _host_key(key.dst_high, key.dst_low)
-        both = mix(mix(client, 1), server)
-        src = _entry(table, used, entries, Scope.SRC.value, client)
-        dst = _entry(table, used, entries, Scope.DST.value, server)
-        pair = _entry(table, used, entries, Scope.PAIR.value, both)
-        sweep = _entry(table, used, entries, Scope.SWEEP.value, mix(client, key.service))
-        service = _entry(table, used, entries, Scope.SERVICE.value, mix(server, key.service))
-        channel = _entry(table, used, entries, Scope.CHANNEL.value, mix(both, key.service))
+        if row + _AHEAD < len(keys):
+            _look_ahead(table, entries, hashes, row)
+        src = _entry(table, used, entries, Scope.SRC.value, hashes[row])
+        dst = _entry(table, used, entries, Scope.DST.value, hashes[row])
+        pair = _entry(table, used, entries, Scope.PAIR.value, hashes[row])
+        sweep = _entry(table, used, entries, Scope.SWEEP.value, hashes[row])
+        service = _entry(table, used, entries, Scope.SERVICE.value, hashes[row])
+        channel = _entry(table, used, entries, Scope.CHANNEL.value, hashes[row])
 
         time, watermark, total = key.time, key.watermark, _known(own[_BYTES])
         sent = float(own[_SENT]) if np.isfinite(own[_SENT]) else total / 2
         flow = (_known(own[_FAILED]), _known(own[_PACKETS]), sent, total, _known(own[_DURATION]))
-        history.follow_rhythm(channel, time, total, measures[Scope.CHANNEL.value])
+        history.follow_rhythm(
+            channel, time, total, measures[Scope.CHANNEL.value * _MEASURES_EACH :]
+        )
         new_channel = history.elapse(channel, time, watermark)
         new_pair = history.elapse(pair, time, watermark)
         new_sweep = history.elapse(sweep, time, watermark)
@@ -201,11 +230,11 @@ def _observe(
         history.count(dst, flow, new_pair, new_service, from_home)
 
         tick = int(watermark / TICK)
-        history.compare_with_usual(src, tick, measures[Scope.SRC.value])
-        history.compare_with_usual(dst, tick, measures[Scope.DST.value])
-        scope = 0
+        history.compare_with_usual(src, tick, measures[Scope.SRC.value * _MEASURES_EACH :])
+        history.compare_with_usual(dst, tick, measures[Scope.DST.value * _MEASURES_EACH :])
+        first = 0
         for entry in (src, dst, pair, sweep, service, channel):
-            history.measure(entry, measures[scope])
-            scope += 1  # noqa: SIM113 (numba cannot enumerate records without allocating)
-        for pick in range(len(picks)):
-            own[_FIRST_COLUMN + pick] = measures[picks[pick, 0], picks[pick, 1]]
+            history.measure(entry, measures[first:])
+            first += _MEASURES_EACH
+        for pick in range(len(_PICK_INDEX)):
+            own[_FIRST_COLUMN + pick] = measures[_PICK_INDEX[pick]]

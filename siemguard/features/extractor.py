@@ -12,7 +12,7 @@ from siemguard.features.context import CAPACITY, CONTEXT_FEATURES, KEY, Context
 from siemguard.features.flow import FLOW_FEATURES, PACKET_FEATURES, flow_features
 from siemguard.features.home import Home
 from siemguard.flows.schema import ADDRESS_WORDS, STATISTICS, conform
-from siemguard.kernels import Array, Snapshot, hash_columns
+from siemguard.kernels import Array, Snapshot, hash_columns, kernel
 
 FEATURES = [*FLOW_FEATURES, *CONTEXT_FEATURES]
 COLUMN = {feature.name: column for column, feature in enumerate(FEATURES)}
@@ -54,7 +54,7 @@ class Extractor:
         own = flow_features(flows, self.home)
         width = len(FEATURES) + with_statistics * len(PACKET_FEATURES)
         values = np.empty((len(flows), width), np.float32)
-        values[:, : own.width] = own.to_numpy()
+        _transpose(np.ascontiguousarray(own.to_numpy(writable=True).T), values)
         if with_statistics:
             statistics = conform(flows, STATISTICS).select(pl.col(*STATISTICS).cast(pl.Float32))
             values[:, len(FEATURES) :] = statistics.to_numpy()
@@ -78,6 +78,13 @@ class Extractor:
     def restore(self, snapshot: Snapshot) -> None:
         self.clock.restore(snapshot["clock"])
         self.context.restore(snapshot["context"])
+
+
+@kernel
+def _transpose(columns: Array, rows: Array) -> None:
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            rows[row, column] = columns[column, row]
 
 
 def host_numbers(high: Array, low: Array) -> Array:

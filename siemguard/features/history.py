@@ -78,9 +78,9 @@ def elapse(entry: Record, time: float, watermark: float) -> tuple[float, float]:
     gap = np.float32(entry.last - time)
     if gap >= 0:
         return 0.0, 0.0
-    minute, hour = _kept(gap / np.float32(_MINUTE)), _kept(gap / np.float32(_HOUR))
+    minute, hour = _kept(gap * np.float32(1 / _MINUTE)), _kept(gap * np.float32(1 / _HOUR))
     entry.last = time
-    entry.burst *= _kept(gap / np.float32(_BURST))
+    entry.burst *= _kept(gap * np.float32(1 / _BURST))
     _scale(entry.minute, minute)
     _scale(entry.hour, hour)
     return 1.0 - minute, 1.0 - hour
@@ -88,6 +88,8 @@ def elapse(entry: Record, time: float, watermark: float) -> tuple[float, float]:
 
 @kernel
 def _kept(exponent: np.float32) -> float:
+    if exponent > -1 / 64:  # the usual case on a busy network, where three terms are exact
+        return np.float32(1 + exponent * (1 + exponent * (0.5 + exponent * (1 / 6))))  # type: ignore[return-value]
     return np.exp(exponent) if exponent > -16 else np.float32(0)  # type: ignore[return-value]
 
 

@@ -6,16 +6,21 @@ and a new one enters at the middle, so a flood of one-time keys cannot push out 
 
 import numpy as np
 
-from siemguard.kernels import Array, kernel
+from siemguard.kernels import Array, kernel, prefetch
 
 WAYS = 8
 _ROW_BITS = np.uint64(0xFFFFF)  # a slot holds its row here, and the key's upper bits above
 
 
 @kernel
+def _first(slots: Array, key: np.uint64) -> int:
+    return int(np.int64(key & np.uint64(len(slots) // WAYS - 1))) * WAYS
+
+
+@kernel
 def find(slots: Array, key: np.uint64) -> int:
     """The key's row, or 0."""
-    first = int(np.int64(key & np.uint64(len(slots) // WAYS - 1))) * WAYS
+    first = _first(slots, key)
     for at in range(first, first + WAYS):
         slot = slots[at]
         if not slot:
@@ -27,9 +32,25 @@ def find(slots: Array, key: np.uint64) -> int:
 
 
 @kernel
+def prefetch_set(slots: Array, key: np.uint64) -> None:
+    prefetch(np.int64(slots.ctypes.data) + 8 * _first(slots, key))
+
+
+@kernel
+def foresee(slots: Array, key: np.uint64) -> int:
+    """The row that the key has or would take over, without changing anything."""
+    first = _first(slots, key)
+    found = slots[first + WAYS - 1]
+    for at in range(WAYS - 1):
+        slot = slots[first + at]
+        found = slot if (slot ^ key) <= _ROW_BITS else found
+    return int(np.int64(found & _ROW_BITS))
+
+
+@kernel
 def claim(slots: Array, used: Array, key: np.uint64) -> int:
     """A row for a new key: a fresh one, or that of the key that it evicts."""
-    first = int(np.int64(key & np.uint64(len(slots) // WAYS - 1))) * WAYS
+    first = _first(slots, key)
     at = first
     while at < first + WAYS - 1 and slots[at]:
         at += 1

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from siemguard.kernels import Array
+from siemguard.kernels import Array, kernel
 
 Network: TypeAlias = IPv4Network | IPv6Network
 
@@ -19,13 +19,41 @@ _INVALID = b"\xff" * 16
 
 def parse_addresses(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The high and low words of each address; null where the text is not one."""
-    distinct = text.drop_nulls().unique()
-    packed = b"".join(map(_pack, distinct.to_list()))
-    words = np.frombuffer(packed, ">u8").astype(np.uint64).reshape(-1, 2)
-    table = pl.DataFrame({"text": distinct, "high": words[:, 0], "low": words[:, 1]})
-    valid = table.filter((words != np.iinfo(np.uint64).max).any(axis=1))
-    found = text.to_frame("text").join(valid, on="text", how="left", maintain_order="left")
-    return found["high"], found["low"]
+    cells, words = text.fill_null(""), np.zeros((2, len(text)), np.uint64)
+    joined = np.frombuffer(cells.str.join("").cast(pl.Binary)[0], np.uint8)
+    _read_dotted(joined, cells.str.len_bytes().to_numpy(), words[1])
+    rows = np.flatnonzero(words[1] == 0)
+    others = cells.gather(rows).to_list()
+    packed = {each: _pack(each) for each in set(others)}
+    words[:, rows] = (
+        np.frombuffer(b"".join(map(packed.__getitem__, others)), ">u8").reshape(-1, 2).T
+    )
+    invalid = rows[(words[:, rows] == np.iinfo(np.uint64).max).all(axis=0)]
+    high, low = (pl.Series(name, row) for name, row in zip(("high", "low"), words, strict=True))
+    return (
+        (high.scatter(invalid, None), low.scatter(invalid, None)) if len(invalid) else (high, low)
+    )
+
+
+@kernel
+def _read_dotted(joined: Array, lengths: Array, low: Array) -> None:
+    """Plain IPv4 addresses, which are nearly all. Any other text is left at zero."""
+    end = 0
+    for row in range(len(lengths)):
+        first, end = end, end + lengths[row]
+        address = part = digits = dots = 0
+        is_plain = True
+        for at in range(first, end):
+            digit = np.int64(joined[np.uint64(at)]) - 48
+            if digit == -2:  # a full stop
+                is_plain &= digits > 0
+                address, part, digits, dots = address << 8 | part, 0, 0, dots + 1
+            else:
+                is_plain &= (digit >= 0) & (digit <= 9) & ((part > 0) | (digits == 0))
+                part, digits = 10 * part + int(digit), digits + 1
+                is_plain &= part < 256
+        if is_plain and digits and dots == 3:
+            low[row] = IPV4_MAPPED | address << 8 | part
 
 
 def _pack(text: str) -> bytes:

@@ -19,7 +19,7 @@ from siemguard.sources.exports.convert import TABLE
 from siemguard.sources.exports.profile import profiles
 from siemguard.sources.needs import Needs
 from siemguard.sources.parquet import ParquetSource
-from siemguard.sources.source import FileSource, Source, UnrecognisedError
+from siemguard.sources.source import BATCH_FLOWS, FileSource, Source, UnrecognisedError
 from siemguard.sources.stream import CAPTURE, StreamSource
 from siemguard.sources.tally import Tally
 from siemguard.sources.window import Window
@@ -145,8 +145,8 @@ class FileSet:
         return sorted(times, key=times.__getitem__)
 
     def _flush(self, meter: Meter) -> Iterator[pl.DataFrame]:
-        if meter.open_flows:
-            yield to_flows(meter.flush(), self._needs.statistics)
+        while meter.open_flows:
+            yield to_flows(meter.flush(BATCH_FLOWS), self._needs.statistics)
 
     def _read(self, path: Path, source: Source, meter: Meter) -> Iterator[pl.DataFrame]:
         self.accounts.append(Account(path, source.tally, source.addressed, source.columns))

@@ -21,7 +21,7 @@ from siemguard.sources.capture.meter import Meter
 from siemguard.sources.capture.statistics import to_flows
 from siemguard.sources.files import check_needs, describe_fault, open_source
 from siemguard.sources.needs import Needs
-from siemguard.sources.source import FileSource
+from siemguard.sources.source import BATCH_FLOWS, FileSource
 from siemguard.sources.tally import Tally
 from siemguard.sources.window import Window
 
@@ -135,8 +135,8 @@ class Follower:
         for each in list(self._open):
             if (flows := self._finish(each)) is not None:
                 yield flows
-        if self._meter.open_flows:
-            yield to_flows(self._meter.flush(), self._needs.statistics)
+        while self._meter.open_flows:
+            yield to_flows(self._meter.flush(BATCH_FLOWS), self._needs.statistics)
 
     def close(self) -> None:
         for each in list(self._open):

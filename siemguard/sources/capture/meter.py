@@ -70,6 +70,7 @@ class Meter:
         self._buckets = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
         self._wheel = np.zeros(_SLOTS, _WHEEL_SLOT)
         self._state = np.zeros(1, _STATE)
+        self._finished = np.empty(0, FINISHED)
         self.fragments = np.zeros(FRAGMENT_SLOTS, FRAGMENT)  # a datagram can span two files too
         self._state["hash_key"] = secrets.randbits(64)
 
@@ -84,9 +85,8 @@ class Meter:
 
     def add(self, packets: Array) -> Array:
         """Count the packets, and return the flows that ended meanwhile."""
-        finished = np.empty(self.open_flows + len(packets), FINISHED)
-        count = _add(self._table(finished), packets)
-        return finished[:count].copy()
+        table = self._table(self.open_flows + len(packets))
+        return _copy(table.finished[: _add(table, packets)])
 
     def wait(self, seconds: float) -> Array:
         """The flows that end when this long passes after the last packet."""
@@ -94,23 +94,28 @@ class Meter:
 
     def wait_until(self, epoch_seconds: float) -> Array:
         """The flows that end when no packet comes before this time."""
-        finished = np.empty(self.open_flows, FINISHED)
-        return finished[: _wait(self._table(finished), int(epoch_seconds))].copy()
+        table = self._table(self.open_flows)
+        return _copy(table.finished[: _wait(table, int(epoch_seconds))])
 
-    def flush(self) -> Array:
-        """End every open flow, in the order in which they began."""
-        finished = np.empty(self.open_flows, FINISHED)
-        _finish_all(self._table(finished))
-        self._state["clock"] = self._state["previous"] = 0
-        return finished[np.argsort(finished["counters"]["start"], kind="stable")]
+    def flush(self, most: int = CAPACITY) -> Array:
+        """End this many open flows, in the order in which they began."""
+        indices, table = np.empty(self.open_flows, np.int64), self._table(most)
+        _list_open(table, indices)
+        indices = indices[np.argsort(self._flows["counters"]["start"][indices], kind="stable")]
+        _finish_each(table, indices[:most])
+        if not self.open_flows:
+            self._state["clock"] = self._state["previous"] = 0
+        return _copy(table.finished[: min(most, len(indices))])
 
     def continues_at(self, time: int) -> bool:
         """Whether a packet at this time can be the next one of the same capture."""
         return bool(time // _SECOND >= self._state["clock"][0] - 1)
 
-    def _table(self, finished: Array) -> _Table:
+    def _table(self, most_finished: int) -> _Table:
+        if most_finished > len(self._finished):  # reused, since fresh pages cost more than the work
+            self._finished = np.empty(most_finished + len(self._flows), FINISHED)
         self._state["finished"] = 0
-        return _Table(self._state, self._flows, self._buckets, self._wheel, finished)
+        return _Table(self._state, self._flows, self._buckets, self._wheel, self._finished)
 
     def snapshot(self) -> Snapshot:
         """Views of the live arrays: store them before the next packet is added."""
@@ -128,6 +133,10 @@ class Meter:
             "wheel": self._wheel,
             "fragments": self.fragments,
         }
+
+
+def _copy(finished: Array) -> Array:
+    return finished.view(np.uint8).copy().view(FINISHED)  # numpy copies nested records by field
 
 
 @kernel
@@ -268,6 +277,22 @@ def _finish_all(table: _Table) -> None:
     for second in range(clock + 1, clock + 1 + _SLOTS):
         while wheel[second % _SLOTS].first:
             _finish(table, np.int64(wheel[second % _SLOTS].first))
+
+
+@kernel
+def _list_open(table: _Table, indices: Array) -> None:
+    clock, count = table.state[0].clock, 0
+    for second in range(clock + 1, clock + 1 + _SLOTS):
+        index = table.wheel[second % _SLOTS].first
+        while index:
+            indices[count], index = index, table.flows[index].later
+            count += 1
+
+
+@kernel
+def _finish_each(table: _Table, indices: Array) -> None:
+    for at in range(len(indices)):
+        _finish(table, indices[at])
 
 
 @kernel

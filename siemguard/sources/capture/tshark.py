@@ -11,7 +11,7 @@ import numpy as np
 
 from siemguard.errors import FormatError
 from siemguard.kernels import Array
-from siemguard.sources.capture.links import LINK_RAW, unknown_links
+from siemguard.sources.capture.links import LINK_ETHERNET, LINK_RAW, unknown_links
 from siemguard.sources.capture.writer import CaptureWriter
 
 HOW_TO_INSTALL = "install tshark and run `pip install 'siemguard[tshark]'`"
@@ -47,6 +47,8 @@ def dissect(path: Path, wanted: str, visit: Callable[[Any], None], *options: str
 
 def point_at_ip(data: Array, frames: Array) -> None:
     """Make raw IP frames of those whose link type only tshark can read."""
+    if (frames["link"] == LINK_ETHERNET).all():
+        return
     foreign = np.flatnonzero(unknown_links(frames["link"]))
     if not len(foreign) or not is_installed():
         return

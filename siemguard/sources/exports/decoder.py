@@ -133,7 +133,7 @@ class TextDecoder:
     def take(self) -> pl.DataFrame:
         if not self._batches:
             self._read(b"")
-        flows = pl.concat(self._batches, how="diagonal")
+        flows = pl.concat(self._batches, how="diagonal", rechunk=True)
         self._batches = [self._batches[-1].clear()]  # keeps the columns for an empty batch
         return flows
 

@@ -58,7 +58,7 @@ def _parse_delimited(
         cells = cells.select(
             pl.all().str.replace(r"^([-+]?[\d/: T-]*),(\d+([eE][-+]?\d+|Z)?)$", "$1.$2")
         )
-    return cells.collect(), verdicts
+    return cells.collect().rechunk(), verdicts
 
 
 @kernel
@@ -131,4 +131,4 @@ def _parse_json(
         (cells[outer].struct.field(inner) if inner else cells[outer]).alias(name)
         for name, (outer, inner) in paths.items()
     )
-    return pl.DataFrame(list(columns)), verdicts
+    return pl.DataFrame(list(columns)).rechunk(), verdicts

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 import polars as pl
 
@@ -51,6 +52,12 @@ class Times:
         first = sample.drop_nulls().head(1)
         likely = next((each for each in self._parsers if each(first).count()), self._parsers[0])
         self._parsers.insert(0, likely)
+        # polars reads a fixed number of decimals six times as fast as any number of them.
+        fixed = (p.replace("%.f", f".%{n}f") for p in (*own, *_YEAR_FIRST) for n in (6, 3, 9))
+        if len(first) and ":" in first[0] and "." in first[0]:
+            quick = (partial(self._formatted, pattern) for pattern in fixed)
+            exact = (each for each in quick if each(first).equals(likely(first)))
+            self._parsers[:0] = islice(exact, 1)
         local = sample.str.contains(r"\d:\d\d(:[\d.]+)?( ?[AaPp][Mm])?\s*$")
         offset = sample.str.contains(r":\d\d[\d.]* ?[-+]\d\d:\d\d$")
         self.assumes_utc = not self._zone and bool((local & ~offset).any())
