@@ -1,4 +1,8 @@
-"""Synthetic flows from a small conditional variational autoencoder, for training only."""
+"""Synthetic flows from a small conditional variational autoencoder, for training only.
+
+DC-GenAIS names no architecture, only a generator conditioned on context and a synthetic share of
+0.2. Ours is fitted afresh at each update, to the labels and the replay.
+"""
 
 from collections.abc import Sequence
 

@@ -1,9 +1,12 @@
 """What every update method can do, and the methods by name."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
+from siemguard.adapt.align import FINE_TUNE, Align
 from siemguard.adapt.lora import Lora
+from siemguard.adapt.replay import TaskAware
 from siemguard.errors import SiemguardError
 from siemguard.model.examples import Examples
 from siemguard.model.model import Model
@@ -16,6 +19,10 @@ METHODS: dict[str, Method] = {
     "lora": Lora(),
     "lora-generator": Lora(synthetic_share=0.2),
     "lora-no-replay": Lora(replay=False),
+    "lora-task-aware": TaskAware(Lora()),
+    "lora-task-aware-generator": TaskAware(Lora(synthetic_share=0.2)),
+    "align": Align(),
+    "fine-tune": FINE_TUNE,
 }
 
 
@@ -23,3 +30,14 @@ def method_named(name: str) -> Method:
     if name not in METHODS:
         raise SiemguardError(f"unknown update method {name!r}; choose from {', '.join(METHODS)}")
     return METHODS[name]
+
+
+def fitted(base: Model, taught: Examples, method: str, seed: int) -> Model:
+    """The base after learning the labels. Trees have one way to learn, in place of the default."""
+    if not base.trees:
+        return replace(base, adapter=method_named(method)(base, taught, seed))
+    if method != "lora":
+        raise SiemguardError(f"the update method {method!r} is for mlp models, and not mlp-gbdt")
+    from siemguard.adapt.renewal import renewed
+
+    return renewed(base, taught, seed)

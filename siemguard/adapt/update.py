@@ -7,7 +7,7 @@ import numpy as np
 from siemguard.adapt import gate
 from siemguard.adapt.lesson import Lesson
 from siemguard.adapt.lora import BOUND, changes
-from siemguard.adapt.methods import Method, method_named
+from siemguard.adapt.methods import fitted
 from siemguard.kernels import Array
 from siemguard.model import bundle
 from siemguard.model.calibration import Calibrator, fit_calibrator
@@ -31,23 +31,25 @@ def base_of(model: Model) -> Model:
     samples = {name: data for name, data in model.samples.items() if name != bundle.LABELS}
     calibrator = Calibrator(**model.lineage["base_calibrator"])
     lineage = model.lineage["base_lineage"]
-    return replace(model, adapter=[], calibrator=calibrator, lineage=lineage, samples=samples)
+    return replace(
+        model, adapter=[], renewal=b"", calibrator=calibrator, lineage=lineage, samples=samples
+    )
 
 
 def update(active: Model, lesson: Lesson, method: str = "lora", seed: int = 0) -> Outcome:
     """The lesson holds all current labels, since adapters never stack."""
-    base, fit = base_of(active), method_named(method)
+    base = base_of(active)
     if not len(lesson):
         return Outcome(base, [], "no label is left, so this is the base model")
-    candidate = replace(base, adapter=fit(base, lesson.examples, seed))
-    unseen = _out_of_fold(base, candidate, lesson, fit, seed)
-    change = max(changes(base.base, candidate.adapter))
+    candidate = fitted(base, lesson.examples, method, seed)
+    unseen = _out_of_fold(base, candidate, lesson, method, seed)
+    change = max(changes(base.base, candidate.adapter), default=0.0)
     lineage = {
         "base": base.version,
         "base_calibrator": asdict(base.calibrator),
         "base_lineage": base.lineage,
         "parent": active.version,
-        "method": method,
+        "method": "renewal" if base.trees else method,
         "seed": seed,
         "verdicts": len(lesson.labels),
         "change": round(change, 3),
@@ -63,14 +65,14 @@ def update(active: Model, lesson: Lesson, method: str = "lora", seed: int = 0) -
     return Outcome(candidate, refusals, summary)
 
 
-def _out_of_fold(base: Model, fitted: Model, lesson: Lesson, fit: Method, seed: int) -> Array:
+def _out_of_fold(base: Model, whole: Model, lesson: Lesson, method: str, seed: int) -> Array:
     """Each example's output from an adapter that saw none of its incident's flows."""
     examples = lesson.examples
     groups = lesson.about["incident"].rank("dense").to_numpy() - 1
     if not groups.any():  # a lone incident can only be tested on its own other flows
         groups = np.arange(len(groups))
     if not groups.any():
-        return fitted.logits(examples.values)
+        return whole.logits(examples.values)
     # Dealt out by class, so that no fold takes all of a rare one.
     order = np.random.default_rng(seed).permutation(groups.max() + 1)
     is_attack = np.bincount(groups, examples.is_attack) > 0
@@ -79,7 +81,7 @@ def _out_of_fold(base: Model, fitted: Model, lesson: Lesson, fit: Method, seed: 
     outputs = np.empty(len(examples), np.float32)
     for fold in np.unique(folds):
         held = folds == fold
-        model = replace(base, adapter=fit(base, examples[~held], seed))
+        model = fitted(base, examples[~held], method, seed)
         outputs[held] = model.logits(examples.values[held])
     return outputs
 

@@ -6,12 +6,19 @@ from typing import Annotated
 
 import typer
 
-from siemguard.cli.options import HomeNetworks, Inputs, ModelDirectory, Reading, Seed, with_reading
+from siemguard.cli.options import (
+    DetectorName,
+    HomeNetworks,
+    Inputs,
+    ModelDirectory,
+    Reading,
+    Seed,
+    with_reading,
+)
 
 app = typer.Typer()
 
 Calibration = StrEnum("Calibration", ["platt", "isotonic"])
-DetectorName = StrEnum("DetectorName", ["mlp"])
 
 
 @app.command()
@@ -92,7 +99,7 @@ def train(
     reading: Reading,
     output: Annotated[Path, typer.Option(metavar="DIR", help="Where the model goes.")],
     seed: Seed = 0,
-    detector: Annotated[DetectorName, typer.Option(help="The kind of model.")] = DetectorName.mlp,
+    detector: DetectorName = "mlp",
     calibration: Annotated[
         Calibration, typer.Option(help="How outputs become risks.")
     ] = Calibration.platt,
@@ -101,4 +108,4 @@ def train(
     """Fit a model to labelled flows, or to any table with a label column."""
     from siemguard.cli.train import run_train
 
-    run_train(inputs, reading, output, seed, calibration.value, home_net)  # type: ignore[arg-type]
+    run_train(inputs, reading, output, seed, calibration.value, home_net, detector)  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import typer
 
@@ -42,6 +42,13 @@ ConfigFile: TypeAlias = Annotated[
 ]
 Seed: TypeAlias = Annotated[
     int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")
+]
+DetectorName: TypeAlias = Annotated[
+    Literal["mlp", "mlp-gbdt"], typer.Option(help="The kind of model.")
+]
+StrategyName: TypeAlias = Annotated[
+    Literal["medoids", "random", "uncertain", "continual", "pseudo"],
+    typer.Option(help="How flows are chosen for labelling. With pseudo, the model labels them."),
 ]
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

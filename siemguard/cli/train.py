@@ -1,6 +1,7 @@
 """`siemguard train`."""
 
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
@@ -13,12 +14,13 @@ from siemguard.features.home import Home
 from siemguard.model import bundle
 from siemguard.model.calibration import Method
 from siemguard.model.dataset import Split, split_flows, split_table
-from siemguard.model.training import train
+from siemguard.model.training import Detector, check_detector, train
 from siemguard.sources.files import FileSet
 from siemguard.sources.needs import Needs
 
 
-def _read(files: FileSet, home: Home) -> Split:
+def read_labelled(files: FileSet) -> tuple[Iterator[pl.DataFrame], bool]:
+    """The batches, and whether they are flows."""
     batches = iter(files)
     first = next(batches, None)
     if first is None:
@@ -31,12 +33,19 @@ def _read(files: FileSet, home: Home) -> Split:
             raise SiemguardError("flows and tables without addresses cannot train one model")
         return batch
 
-    checked = map(of_one_kind, itertools.chain([first], batches))
-    if addressed:
-        return split_flows(checked, Extractor(home))
-    table = pl.concat(checked, how="diagonal_relaxed")
+    return map(of_one_kind, itertools.chain([first], batches)), addressed
+
+
+def shared_columns(files: FileSet) -> list[str]:
     shared = set.intersection(*(set(account.columns) for account in files.accounts))
-    return split_table(table, [name for name in files.accounts[0].columns if name in shared])
+    return [name for name in files.accounts[0].columns if name in shared]
+
+
+def _read(files: FileSet, home: Home) -> Split:
+    batches, addressed = read_labelled(files)
+    if addressed:
+        return split_flows(batches, Extractor(home))
+    return split_table(pl.concat(batches, how="diagonal_relaxed"), shared_columns(files))
 
 
 def _show_progress(done: int, total: int) -> None:
@@ -51,7 +60,9 @@ def run_train(
     seed: int,
     method: Method,
     home: list[str] | None,
+    detector: Detector,
 ) -> None:
+    check_detector(detector)
     bundle.check_target(output)
     files = open_files(inputs, reading, Needs())
     try:
@@ -63,7 +74,7 @@ def run_train(
             f"{len(split.calibration):,} to calibrate, {len(split.test):,} to test; "
             f"{len(split.columns)} features"
         )
-        model = train(split, seed, method, progress=_show_progress)
+        model = train(split, seed, method, progress=_show_progress, detector=detector)
     except SiemguardError as error:
         exit_on_faults(files)
         raise SiemguardError(f"{', '.join(map(str, inputs))}: {error}") from error

@@ -14,15 +14,16 @@ import safetensors.numpy
 import torch
 
 from siemguard.errors import SiemguardError
+from siemguard.extras import require
 from siemguard.features.catalogue import FEATURE_SET
 from siemguard.kernels import Array
 from siemguard.model.calibration import Calibrator
 from siemguard.model.encoding import Encoder
 from siemguard.model.examples import Examples
-from siemguard.model.model import WEIGHTS, Model, content_version
+from siemguard.model.model import RENEWAL, TREES, WEIGHTS, Model, content_version
 from siemguard.model.network import Layers
 
-FORMAT = 1
+FORMAT = 2  # which added trees; a bundle without them is still written as 1
 MANIFEST = "manifest.json"
 STARTER = Path(__file__).parent / "starter"
 
@@ -45,7 +46,7 @@ def sample(model: Model, name: str) -> Examples:
 
 def check_target(directory: Path) -> None:
     """Only an empty directory or another bundle may be replaced."""
-    ours = {MANIFEST, WEIGHTS, REPLAY, HELD_OUT, ANCHOR, REFERENCE, LABELS}
+    ours = {MANIFEST, WEIGHTS, TREES, RENEWAL, REPLAY, HELD_OUT, ANCHOR, REFERENCE, LABELS}
     if directory.exists() and not (
         directory.is_dir() and {path.name for path in directory.iterdir()} <= ours
     ):
@@ -56,7 +57,8 @@ def save(model: Model, directory: Path) -> None:
     check_target(directory)
     directory = directory.resolve()
     directory.parent.mkdir(parents=True, exist_ok=True)
-    header = {"format": FORMAT, "feature_set": FEATURE_SET, "version": model.version}
+    needed = FORMAT if model.trees else 1
+    header = {"format": needed, "feature_set": FEATURE_SET, "version": model.version}
     manifest = json.dumps(header | model.description, indent=1).encode()
     with tempfile.TemporaryDirectory(prefix=".siemguard-", dir=directory.parent) as scratch:
         whole = Path(scratch, "new")
@@ -80,6 +82,9 @@ def load(directory: Path | None = None) -> Model:
         if hashlib.sha256(files[name]).hexdigest() != digest:
             raise SiemguardError(f"{directory / name}: damaged; it does not match its checksum")
     tensors = safetensors.numpy.load(files.pop(WEIGHTS))
+    trees, renewal = files.pop(TREES, b""), files.pop(RENEWAL, b"")
+    if trees:
+        require("trees", f"{directory}: an mlp-gbdt model")
     return Model(
         description["kind"],
         description["columns"],
@@ -90,6 +95,8 @@ def load(directory: Path | None = None) -> Model:
         _pairs(tensors, "adapter"),
         description["lineage"],
         files,
+        trees,
+        renewal,
     )
 
 

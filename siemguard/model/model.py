@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import safetensors.numpy
@@ -18,9 +18,12 @@ from siemguard.model import network
 from siemguard.model.calibration import Calibrator
 from siemguard.model.encoding import Encoder
 
+if TYPE_CHECKING:
+    from siemguard.model.trees import Ensemble
+
 Kind: TypeAlias = Literal["flows", "table"]
 
-WEIGHTS = "weights.safetensors"
+WEIGHTS, TREES, RENEWAL = "weights.safetensors", "trees.json", "renewal.json"
 _ROWS_AT_ONCE = 1024  # stays in the CPU's cache
 _PATH_STEPS = 24
 _REASONS = 5
@@ -45,6 +48,19 @@ class Model:
     adapter: network.Adapter = field(default_factory=list)
     lineage: dict[str, Any] = field(default_factory=dict)
     samples: dict[str, bytes] = field(default_factory=dict)  # Parquet files, by name
+    trees: bytes = b""  # where there are trees they give the output, and the network feeds them
+    renewal: bytes = b""  # what labels have changed in the trees
+
+    @cached_property
+    def ensemble(self) -> "Ensemble":
+        from siemguard.model.trees import Ensemble
+
+        return Ensemble.unpack(self.trees, self.renewal)
+
+    def tree_columns(self, values: Array) -> Array:
+        own = values[:, : len(self.columns)]
+        hidden = network.latent(self.base, self.inputs(values)).numpy()
+        return np.hstack([np.where(np.isfinite(own), own, np.nan), hidden])
 
     @cached_property
     def layers(self) -> network.Layers:
@@ -77,7 +93,10 @@ class Model:
         with torch.inference_mode():
             for first in range(0, len(values), _ROWS_AT_ONCE):
                 rows = slice(first, first + _ROWS_AT_ONCE)
-                outputs[rows] = network.logits(layers, self.inputs(values[rows])).numpy()
+                if self.trees:
+                    outputs[rows] = self.ensemble.logits(self.tree_columns(values[rows]))
+                else:
+                    outputs[rows] = network.logits(layers, self.inputs(values[rows])).numpy()
         return outputs
 
     def risk(self, values: Array) -> Array:
@@ -93,9 +112,12 @@ class Model:
         (slopes,) = torch.autograd.grad(network.logits(self.layers, path.flatten(0, 1)).sum(), path)
         shares = torch.zeros(len(values), len(typical))
         shares.index_add_(1, torch.from_numpy(self.encoder.owners), slopes.mean(0) * change)
+        parts = shares.numpy()
+        if self.trees and len(values):
+            parts = self.ensemble.shares(self.tree_columns(values), parts)
         return [
             [self.reason(at, row[at], typical[at], float(share[at])) for at in order]
-            for row, share in zip(values, shares.numpy(), strict=True)
+            for row, share in zip(values, parts, strict=True)
             for order in [np.argsort(-share.round(3), kind="stable")[:_REASONS].tolist()]
         ]
 
@@ -116,7 +138,10 @@ class Model:
         for part, pairs in (("base", self.base), ("adapter", self.adapter)):
             for layer, pair in enumerate(pairs):
                 tensors |= {f"{part}.{layer}.{at}": pair[at].numpy() for at in range(2)}
-        return {WEIGHTS: safetensors.numpy.save(tensors), **self.samples}
+        trees = {
+            name: data for name, data in ((TREES, self.trees), (RENEWAL, self.renewal)) if data
+        }
+        return {WEIGHTS: safetensors.numpy.save(tensors), **trees, **self.samples}
 
     @cached_property
     def description(self) -> dict[str, Any]:

@@ -49,14 +49,14 @@ def merged(layers: Layers, adapter: Adapter) -> Layers:
 
 
 def optimise(
-    pairs: Iterable[tuple[Tensor, Tensor]],
+    groups: Iterable[Iterable[Tensor]],
     loss_at: Callable[[int], Tensor],
     steps: int,
     rate: float,
     decay: float,
 ) -> None:
     """AdamW with a short warm-up and a linear run-down, in place."""
-    parameters = [tensor.requires_grad_() for pair in pairs for tensor in pair]
+    parameters = [tensor.requires_grad_() for group in groups for tensor in group]
     optimiser = torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = rate * min(10 * (step + 1) / steps, 1 - step / steps)

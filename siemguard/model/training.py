@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from siemguard.errors import SiemguardError
+from siemguard.extras import require
+from siemguard.kernels import Array
 from siemguard.model import bundle, network
 from siemguard.model.calibration import Calibrator, Method, fit_calibrator
 from siemguard.model.dataset import Split
@@ -17,7 +19,11 @@ from siemguard.model.examples import Examples
 from siemguard.model.metrics import quality
 from siemguard.model.model import Model
 
+Detector: TypeAlias = Literal["mlp", "mlp-gbdt"]
+Scope: TypeAlias = Literal["generic", "site"]
+
 _BATCH = 256
+_TREE_ROWS = 100_000
 _TABLE_RAMPS = 16  # tables hold telling exact values, such as a TCP window, that a log blurs
 _GROUP_DROPOUT = 0.15
 REFERENCE_ROWS, _REFERENCE_STRETCHES = 500, 24
@@ -27,10 +33,12 @@ def train(
     split: Split,
     seed: int,
     method: Method = "platt",
-    scope: Literal["generic", "site"] = "site",
+    scope: Scope = "site",
     steps: int | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
+    detector: Detector = "mlp",
 ) -> Model:
+    check_detector(detector)
     training = split.training
     if training.is_attack.all() or not training.is_attack.any():
         only = "attack" if training.is_attack.all() else "benign"
@@ -40,6 +48,32 @@ def train(
         )
     model = _untrained(split, seed)
     _fit_network(model, training, seed, steps or _steps_for(len(training)), progress)
+    if detector == "mlp-gbdt":
+        return with_trees(model, split, seed, method, scope)
+    return _finished(model, split, seed, method, scope)
+
+
+def check_detector(detector: Detector) -> None:
+    if detector == "mlp-gbdt":
+        require("trees", detector)
+
+
+def with_trees(
+    model: Model, split: Split, seed: int, method: Method = "platt", scope: Scope = "site"
+) -> Model:
+    """An `mlp-gbdt` model, from a network that was trained on this split."""
+    from siemguard.model import trees
+
+    rng = np.random.default_rng(seed)
+    examples, groups, members = split.training.sample(_TREE_ROWS, rng), _groups(model), []
+    for member in range(trees.MEMBERS):
+        columns = model.tree_columns(_blanked(examples.values.copy(), groups, rng))
+        members.append(trees.fit_member(columns, examples.is_attack, trees.MEMBERS * seed + member))
+    packed = trees.pack(members, [1 / len(members)] * len(members))
+    return _finished(replace(model, trees=packed), split, seed, method, scope)
+
+
+def _finished(model: Model, split: Split, seed: int, method: Method, scope: Scope) -> Model:
     held_out = split.calibration
     calibrator = fit_calibrator(model.logits(held_out.values), held_out.is_attack, scope, method)
     model = replace(model, calibrator=calibrator, samples=_samples(split, seed))
@@ -62,21 +96,28 @@ def _untrained(split: Split, seed: int) -> Model:
     return Model(split.kind, split.columns, encoder, layers, Calibrator())
 
 
+def _groups(model: Model) -> Array:
+    names = [feature.group for feature in model.features]
+    return np.array([np.array(names) == group for group in sorted(set(names) - {""})])
+
+
+def _blanked(values: Array, groups: Array, rng: np.random.Generator) -> Array:
+    """Groups of features are blanked at random, so that the model serves exporters without them."""
+    for members, blanked in zip(groups, rng.random((len(groups), len(values))), strict=True):
+        values[np.ix_(blanked < _GROUP_DROPOUT, members)] = np.nan
+    return values
+
+
 def _fit_network(
     model: Model, examples: Examples, seed: int, steps: int, progress: Callable[[int, int], None]
 ) -> None:
-    """Groups of features are blanked at random, so that the model serves exporters without them."""
-    rng = np.random.default_rng(seed)
+    rng, groups = np.random.default_rng(seed), _groups(model)
     targets = torch.from_numpy(examples.is_attack.astype(np.float32))
-    names = [feature.group for feature in model.features]
-    groups = np.array([np.array(names) == group for group in sorted(set(names) - {""})])
 
     def loss_at(step: int) -> torch.Tensor:
         progress(step + 1, steps)
         rows = rng.integers(len(examples), size=_BATCH)
-        values = examples.values[rows]
-        for members, blanked in zip(groups, rng.random((len(groups), _BATCH)), strict=True):
-            values[np.ix_(blanked < _GROUP_DROPOUT, members)] = np.nan
+        values = _blanked(examples.values[rows], groups, rng)
         outputs = network.logits(model.base, model.inputs(values))
         return binary_cross_entropy_with_logits(outputs, targets[rows])
 

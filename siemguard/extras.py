@@ -1,0 +1,17 @@
+"""Packages that only some commands need."""
+
+from importlib.util import find_spec
+
+from siemguard.errors import SiemguardError
+
+_MODULES = {
+    "trees": ("xgboost",),
+    "lab": ("gymnasium", "matplotlib", "netcal", "stable_baselines3", "xgboost"),
+}
+
+
+def require(extra: str, user: str) -> None:
+    if missing := [name for name in _MODULES[extra] if not find_spec(name)]:
+        raise SiemguardError(
+            f"{user} needs {', '.join(missing)}; install it with: pip install 'siemguard[{extra}]'"
+        )
