@@ -225,7 +225,9 @@ class Update(Strict):
     publish: Located | None = None
     """A directory that each bundle is copied to when it goes live, for workers to watch."""
     method: str = "lora"
-    """How an update is fitted."""
+    """How an update is fitted: also `align`, and the others in docs/evaluation.md."""
+    strategy: Literal["medoids", "random", "uncertain", "continual", "pseudo"] = "medoids"
+    """How the review queue is chosen. `pseudo` fills it in with the model's own labels."""
     min_labels: int = Field(10, ge=1)
     """New verdicts that start an update. During drift, one is enough."""
     min_hours: float = Field(6, ge=6)

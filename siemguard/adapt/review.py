@@ -15,6 +15,7 @@ from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
 
 from siemguard.adapt.lesson import Lesson
+from siemguard.adapt.strategies import PSEUDO, STRATEGIES, own_label
 from siemguard.alerts.wording import reasons_text
 from siemguard.flows.files import present, table_writer
 from siemguard.flows.ids import flow_ids
@@ -36,6 +37,7 @@ def queue(
     count: int,
     seed: int = 0,
     labelled: Collection[str] = (),
+    strategy: str = "medoids",
 ) -> pl.DataFrame:
     """The chosen records, with `row`, `why` and, for random ones, their `probability`."""
     known = pl.Series([*labelled, *Lesson.learned_by(model).labels], dtype=pl.String).implode()
@@ -46,13 +48,15 @@ def queue(
     pool = pool.filter(
         ~pl.col("id").is_in(known), ~pl.col("incident").is_in(known).fill_null(False)
     )
-    drawn = round(_RANDOM_SHARE * count)
+    drawn = {"random": count, "pseudo": 0}.get(strategy, round(_RANDOM_SHARE * count))
     at_random = pool.head(drawn).with_columns(why=pl.lit("random"), probability=drawn / total)
     rest = pool.slice(drawn)
-    if len(rest) > count - drawn:
-        rest = rest[_medoids(model, rest["values"].to_numpy(writable=True), count - drawn, seed)]
+    if len(rest) > count - drawn or (strategy == "pseudo" and len(rest)):
+        choose = _medoids if strategy == "medoids" else STRATEGIES[strategy]
+        rest = rest[choose(model, rest["values"].to_numpy(writable=True), count - drawn, seed)]
     risky = pl.when(pl.col("risk") >= model.threshold).then(pl.lit("risky"))
     why = risky.when(pl.col("rarity") <= _RARE).then(pl.lit("rare")).otherwise(pl.lit("unfamiliar"))
+    why = why if strategy == "medoids" else pl.lit(PSEUDO if strategy == "pseudo" else strategy)
     chosen = pl.concat([rest.with_columns(why=why), at_random], how="diagonal")
     return chosen.sort("risk", "row", descending=[True, False])
 
@@ -107,7 +111,7 @@ def write_queue(model: Model, chosen: pl.DataFrame, path: Path) -> None:
             flows.select(
                 "id",
                 "row",
-                pl.lit(None, pl.String).alias("label"),
+                pl.when(why=PSEUDO).then(own_label(model)).alias("label"),
                 pl.col("risk").cast(pl.Float64).round(3),
                 "why",
                 *(name for name in _SHOWN if name in flows.columns and flows[name].count()),

@@ -14,6 +14,7 @@ from siemguard.cli.options import (
     OptionalInputs,
     Reading,
     Seed,
+    StrategyName,
     with_reading,
 )
 
@@ -51,6 +52,7 @@ def review(
     output: Annotated[Path, typer.Option(metavar="FILE", help="The queue, as CSV.")],
     inputs: OptionalInputs = None,
     count: Annotated[int, typer.Option(min=1, max=100_000, help="How many flows.")] = 30,
+    strategy: StrategyName = "medoids",
     model: ModelDirectory = None,
     seed: Seed = 0,
     home_net: HomeNetworks = None,
@@ -60,9 +62,11 @@ def review(
     from siemguard.cli import teach
 
     if inputs:
-        teach.review_files(teach.Offline(inputs, reading, model, home_net), count, output, seed)
+        teach.review_files(
+            teach.Offline(inputs, reading, model, home_net), count, output, seed, strategy
+        )
     else:
-        teach.review_state(config, model, count, output, seed)
+        teach.review_state(config, model, count, output, seed, strategy)
 
 
 @app.command()

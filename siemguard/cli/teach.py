@@ -64,11 +64,11 @@ def _check_queue_file(output: Path, inputs: list[Path]) -> None:
         raise SiemguardError(f"{output}: the name must end in .csv")
 
 
-def review_files(source: Offline, count: int, output: Path, seed: int) -> None:
+def review_files(source: Offline, count: int, output: Path, seed: int, strategy: str) -> None:
     from siemguard.adapt.review import queue, write_queue
 
     _check_queue_file(output, source.inputs)
-    chosen = queue(source.model, source.records(), count, seed)
+    chosen = queue(source.model, source.records(), count, seed, strategy=strategy)
     if len(chosen):
         write_queue(source.model, chosen, output)
         _say_queued(len(chosen), output)
@@ -77,13 +77,15 @@ def review_files(source: Offline, count: int, output: Path, seed: int) -> None:
         raise SiemguardError(f"{source.inputs[0]}: it has no flow that the model has no label for")
 
 
-def review_state(config: Path, model: Path | None, count: int, output: Path, seed: int) -> None:
+def review_state(
+    config: Path, model: Path | None, count: int, output: Path, seed: int, strategy: str
+) -> None:
     from siemguard.daemon.learning import queue_from_state
 
     _check_queue_file(output, [])
     if model:
         raise SiemguardError("--model needs INPUT; the daemon's queue is for its live model")
-    _say_queued(queue_from_state(open_state(config)[1], count, output, seed), output)
+    _say_queued(queue_from_state(open_state(config)[1], count, output, seed, strategy), output)
 
 
 def _say_queued(count: int, output: Path) -> None:

@@ -107,7 +107,7 @@ class Learning:
         if self._is_drifting(storage) and not is_fresh and Journal(storage.directory).segments():
             if path.exists():
                 path.replace(path.with_stem("review-previous"))
-            count = queue_from_state(storage, QUEUE_LENGTH, path)
+            count = queue_from_state(storage, QUEUE_LENGTH, path, 0, self.config.update.strategy)
             log.warning("traffic has drifted, and labels are wanted", queue=str(path), flows=count)
 
     def update(self, storage: Storage) -> None:
@@ -206,7 +206,9 @@ JOBS = {
 }
 
 
-def queue_from_state(storage: Storage, count: int, path: Path, seed: int = 0) -> int:
+def queue_from_state(
+    storage: Storage, count: int, path: Path, seed: int = 0, strategy: str = "medoids"
+) -> int:
     """Its flows are kept as evidence, so that their labels can come weeks later."""
     from siemguard.adapt.review import queue, write_queue
 
@@ -214,7 +216,7 @@ def queue_from_state(storage: Storage, count: int, path: Path, seed: int = 0) ->
     labelled = [
         target for (target,) in storage.run("SELECT target FROM verdicts WHERE label NOT NULL")
     ]
-    chosen = queue(model, journal.read_latest(model), count, seed, labelled)
+    chosen = queue(model, journal.read_latest(model), count, seed, labelled, strategy)
     if chosen.is_empty():
         raise SiemguardError(f"{storage.directory}: the journal holds no unlabelled flow yet")
     Evidence(storage).keep(model, chosen.with_columns(target=pl.col("id")), "review")

@@ -34,4 +34,4 @@ def examples(*arguments, **options):
 
 @cache
 def model(detector="mlp"):
-    return train(split_table(table(4000), NAMES), seed=0, steps=300)
+    return train(split_table(table(4000), NAMES), seed=0, steps=300, detector=detector)
