@@ -32,12 +32,17 @@ def method_named(name: str) -> Method:
     return METHODS[name]
 
 
+def check_method(name: str, has_trees: bool) -> None:
+    method_named(name)
+    if has_trees and name != "lora":
+        raise SiemguardError(f"the update method {name!r} is for mlp models, and not mlp-gbdt")
+
+
 def fitted(base: Model, taught: Examples, method: str, seed: int) -> Model:
     """The base after learning the labels. Trees have one way to learn, in place of the default."""
     if not base.trees:
         return replace(base, adapter=method_named(method)(base, taught, seed))
-    if method != "lora":
-        raise SiemguardError(f"the update method {method!r} is for mlp models, and not mlp-gbdt")
+    check_method(method, has_trees=True)
     from siemguard.adapt.renewal import renewed
 
     return renewed(base, taught, seed)

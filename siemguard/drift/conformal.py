@@ -47,7 +47,7 @@ class _Scorer:
         return logits.astype(np.float64) / self.temperature
 
 
-def _trained(buffer: View, rows: Array) -> _Scorer:
+def trained_scorer(buffer: View, rows: Array) -> _Scorer:
     """A new network, from the labelled replay and these rows with their predicted classes."""
     replay, generator = bundle.sample(buffer.model, bundle.REPLAY), torch.Generator().manual_seed(0)
     inputs = torch.cat([buffer.model.inputs(replay.values), buffer.inputs[rows]])
@@ -113,7 +113,7 @@ class Cce(_Evaluator):
 
     def _calibrate(self, buffer: View) -> Iterator[tuple[_Scorer, Array]]:
         for fold in _folds(buffer):
-            scorer = _trained(buffer, ~fold)
+            scorer = trained_scorer(buffer, ~fold)
             yield scorer, scorer(buffer)[fold]
 
 
@@ -125,7 +125,7 @@ class ApproxTce(Cce):
 
     def _calibrate(self, buffer: View) -> Iterator[tuple[_Scorer, Array]]:
         scores = np.concatenate([scores for _, scores in super()._calibrate(buffer)])
-        yield _trained(buffer, np.arange(len(buffer.values))), scores
+        yield trained_scorer(buffer, np.arange(len(buffer.values))), scores
 
 
 class ApproxCce(_Evaluator):

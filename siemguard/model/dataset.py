@@ -66,11 +66,16 @@ def split_flows(batches: Iterable[pl.DataFrame], extractor: Extractor) -> Split:
     return Split("flows", columns, examples[training], examples[calibration], examples[test], True)
 
 
-def split_table(table: pl.DataFrame, offered: list[str]) -> Split:
-    table = table.filter(pl.col("label").is_not_null())
+def in_time_order(table: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
+    """Or in file order, where most rows have no time."""
     by_time = "start" in table.columns and 2 * table["start"].count() > len(table)
     if by_time:
         table = table.sort(pl.col("start").forward_fill(), maintain_order=True)
+    return table, by_time
+
+
+def split_table(table: pl.DataFrame, offered: list[str]) -> Split:
+    table, by_time = in_time_order(table.filter(pl.col("label").is_not_null()))
     training, calibration, test = _parts(len(table))
     columns = choose_columns(table[training], offered)
     if not columns:

@@ -1,0 +1,107 @@
+"""Labelled rows in time order, and what is to be done with them."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from siemguard.alerts.policy import Policy
+from siemguard.drift.chunks import Controller
+from siemguard.drift.detector import DEFAULT_PANEL
+from siemguard.features.extractor import Extractor
+from siemguard.features.home import Home
+from siemguard.flows.labels import BENIGN
+from siemguard.flows.schema import conform
+from siemguard.kernels import Array
+from siemguard.model.dataset import Split, in_time_order, split_flows, split_table
+from siemguard.model.model import Model
+from siemguard.model.training import Detector, train
+from siemguard.pipeline import Pipeline
+
+_BATCH = 50_000
+_LONGEST_PAUSE = 3600.0  # seconds; a longer one is a gap in the recording
+
+
+@dataclass(frozen=True)
+class Settings:
+    seeds: int = 10
+    detector: Detector = "mlp"
+    baselines: tuple[str, ...] = ()
+    steps: int | None = None  # of every network's training; otherwise each has its own
+    history: float = 0.3  # the share of rows that a stream's first model is trained on
+    method: str = "lora"
+    strategy: str = "medoids"
+    drift_detectors: tuple[str, ...] = DEFAULT_PANEL
+    windows: Controller = "fixed"
+    labels: int = 30  # asked for at a time
+    budget: int = 300  # in all
+    delay: int = 500  # rows that pass before labels arrive
+    onset: int | None = None  # the row where drift begins; otherwise a new family's first
+
+
+@dataclass(frozen=True)
+class Data:
+    rows: pl.DataFrame
+    offered: list[str] | None  # a table's columns; flows have none
+    by_time: bool
+    home: Home = field(default_factory=Home)
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, offered: list[str] | None, home: Home) -> "Data":
+        rows, by_time = in_time_order(conform(rows, {"label": pl.String()}))
+        return cls(rows, offered, by_time, home)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def head(self, count: int) -> "Data":
+        return replace(self, rows=self.rows.head(count))
+
+    def hiding(self, family: str) -> "Data":
+        """Its flows stay, unlabelled, as they would in a site's logs."""
+        label = pl.when(pl.col("label") != family).then("label")
+        return replace(self, rows=self.rows.with_columns(label=label))
+
+    def split(self) -> Split:
+        if self.offered is None:
+            return split_flows(self.rows.iter_slices(_BATCH), Extractor(self.home))
+        return split_table(self.rows, self.offered)
+
+    def last_labelled(self, count: int) -> Array:
+        return np.flatnonzero(self.is_labelled)[-count:]
+
+    @property
+    def is_labelled(self) -> Array:
+        return self.rows["label"].is_not_null().to_numpy()
+
+    @property
+    def is_attack(self) -> Array:
+        return (self.rows["label"] != BENIGN).fill_null(False).to_numpy()
+
+    @property
+    def hours(self) -> Array | None:
+        """Of recording before each row."""
+        if not self.by_time:
+            return None
+        starts = self.rows["start"].forward_fill().backward_fill().to_physical().to_numpy() / 1e6
+        return np.asarray(
+            np.diff(starts, prepend=starts[0]).clip(0, _LONGEST_PAUSE).cumsum() / 3600
+        )
+
+    def pipeline(self, model: Model, settings: Settings) -> Pipeline:
+        panel, windows = settings.drift_detectors, settings.windows
+        pipeline = Pipeline(model, Policy(self.home), None, panel, drift_windows=windows)
+        pipeline.explains_rows = False
+        return pipeline
+
+    def values(self, model: Model, settings: Settings) -> Array:
+        """Every row's features as scoring makes them, with no label to guard host baselines."""
+        pipeline, parts = self.pipeline(model, settings), []
+        for batch in self.rows.iter_slices(_BATCH):
+            parts.append(pipeline.process(batch).values)
+            pipeline.windows.take()
+        return np.concatenate(parts)
+
+
+def trained(split: Split, settings: Settings, seed: int) -> Model:
+    return train(split, seed, steps=settings.steps, detector=settings.detector)

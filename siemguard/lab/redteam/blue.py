@@ -1,0 +1,105 @@
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from siemguard.adapt.align import FINE_TUNE
+from siemguard.adapt.strategies import STRATEGIES
+from siemguard.flows.labels import BENIGN
+from siemguard.kernels import Array
+from siemguard.lab.redteam.red import LIMIT, Policy
+from siemguard.model import bundle
+from siemguard.model.encoding import BINS
+from siemguard.model.examples import Examples
+from siemguard.model.model import Model
+
+# The paper's names for the label strategies, in its order.
+ACTIONS = {"online": "random", "active": "uncertain", "continual": "continual", "pseudo": "pseudo"}
+ATTACK = "attack"
+MOVES, BUDGET = 3, 25
+GOOD_ENOUGH = 0.95
+_REPLAYED = 500
+_QUANTILES = np.linspace(0.05, 0.95, 10)
+_QUICK = replace(FINE_TUNE, epochs=1, steps=20)
+
+
+class Blue(gymnasium.Env[Array, np.int64]):
+    """Each action picks 25 flows of a batch by one strategy, and updates the model with them.
+
+    The state and the reward are the paper's. Its accuracy threshold is not given; ours is 0.95,
+    which ends the episode. An episode deals the batch into a pool and a test half. Agents need
+    thousands of updates, so each is a short fine-tuning with replay, and not the gated update.
+    """
+
+    def __init__(self, model: Model, batch: Examples) -> None:
+        self._replay = bundle.sample(model, bundle.REPLAY).sample(
+            _REPLAYED, np.random.default_rng(0)
+        )
+        self.action_space = gymnasium.spaces.Discrete(len(ACTIONS))
+        self.observation_space = gymnasium.spaces.Box(-LIMIT, LIMIT, (5 + len(model.columns),))
+        self._start, self._batch = replace(model, base=model.layers, adapter=[]), batch
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._pool, test = np.array_split(self.np_random.permutation(len(self._batch)), 2)
+        self._size, self._test = len(self._pool), self._batch[test]
+        self._model, self._taught, self._moves = self._start, self._batch[:0], 0
+        self.asked: list[int] = []  # the rows of the batch whose true labels were used
+        return self._observe(), {}
+
+    def step(self, action: np.int64) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        strategy, seed = list(ACTIONS.values())[action], int(self.np_random.integers(2**31))
+        model, before = self._model, self.accuracy
+        places = STRATEGIES[strategy](model, self._batch.values[self._pool], BUDGET, seed)
+        chosen = self._batch[self._pool[places]]
+        if strategy == "pseudo":
+            is_risky = model.risk(chosen.values) >= model.threshold
+            chosen = Examples.of(chosen.values, np.where(is_risky, ATTACK, BENIGN))
+        else:
+            self.asked += self._pool[places].tolist()
+        self._pool, self._taught = (
+            np.delete(self._pool, places),
+            Examples.join([self._taught, chosen]),
+        )
+        replay = replace(
+            self._replay, weights=np.full(len(self._replay), len(self._taught) / len(self._replay))
+        )
+        tuned = replace(model, adapter=_QUICK(model, Examples.join([self._taught, replay]), seed))
+        self._model = replace(tuned, base=tuned.layers, adapter=[])
+        self._moves += 1
+        state, is_good = self._observe(), self.accuracy > GOOD_ENOUGH
+        reward = 10 if is_good else -10 * len(chosen) / self._size + 50 * (self.accuracy - before)
+        return state, reward, is_good or self._moves == MOVES or not len(self._pool), False, {}
+
+    def _observe(self) -> Array:
+        model, is_attack = self._model, self._test.is_attack
+        is_wrong = (model.risk(self._test.values) >= model.threshold) != is_attack
+        self.accuracy = 1 - float(is_wrong.mean())
+        rates = [is_wrong[rows].sum() / max(rows.sum(), 1) for rows in (~is_attack, is_attack)]
+        pair = self._batch.values, np.concatenate([self._replay.values, self._taught.values])
+        new, seen = (model.encoder(values)[:, : len(model.columns)] for values in pair)
+        p, q = ((model.encoder.bins(v)[..., None] == np.arange(BINS)).mean(0) + 1e-3 for v in pair)
+        divergence = (p * np.log(p / q)).sum(axis=1).mean()
+        wasserstein = abs(np.quantile(new, _QUANTILES, 0) - np.quantile(seen, _QUANTILES, 0)).mean()
+        state = np.append(
+            [self.accuracy, *rates, divergence, wasserstein], new.mean(0) - seen.mean(0)
+        )
+        return state.clip(-LIMIT, LIMIT).astype(np.float32)
+
+    def play(self, policy: Policy, seed: int) -> dict[str, Any]:
+        state, _ = self.reset(seed=seed)
+        before, total, actions, is_over = self.accuracy, 0.0, [], False
+        while not is_over:
+            actions.append(policy(state))
+            state, reward, is_over, _, _ = self.step(np.int64(actions[-1]))
+            total += reward
+        return {
+            "accuracy_before": before,
+            "accuracy": self.accuracy,
+            "labels": len(self.asked),
+            "reward": total,
+            "actions": [list(ACTIONS)[action] for action in actions],
+        }

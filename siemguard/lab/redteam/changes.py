@@ -1,0 +1,120 @@
+"""What an attacker can change in its own packets and still speak the protocol.
+
+Each change has a strength from one to `STRONGEST`. Whether the attack would still work on its
+victim is not modelled: a flood that is spaced out enough is no flood.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from siemguard.flows.schema import FIN, SYN, TCP
+from siemguard.kernels import Array, hash_columns
+
+# From packets in time order, which of them are the attacker's, and a strength, to new packets.
+Change: TypeAlias = Callable[[Array, Array, int], Array]
+
+STRONGEST = 3
+_MTU = 1500
+_SEGMENTS, _FRAGMENTS = (536, 216, 88), (512, 128, 32)  # bytes of payload
+
+
+def conversations(records: Array) -> Array:
+    """One number for both directions of a conversation, from its packets or its metered flows."""
+    src, dst = (
+        hash_columns([records[f"{side}_{part}"] for part in ("high", "low", "port")])
+        for side in ("src", "dst")
+    )
+    return hash_columns([src + dst, records["protocol"]])
+
+
+def _pad(packets: Array, own: Array, strength: int) -> Array:
+    """A TCP packet without data cannot be given some."""
+    own = own & ((packets["protocol"] != TCP) | (packets["payload"] > 0))
+    room = (_MTU - packets["ip_bytes"].astype(np.int64)).clip(0, 16 * 4**strength)
+    for name in ("payload", "ip_bytes"):
+        packets[name] += (own * room).astype(np.uint32)
+    return packets
+
+
+def _space_out(packets: Array, own: Array, strength: int) -> Array:
+    """Conversations begin four times as far apart, and each keeps its own pace."""
+    _, first, which = np.unique(conversations(packets), return_index=True, return_inverse=True)
+    since = (packets["time"][first] - packets["time"][0]) * (np.bincount(which, own) > 0)
+    packets["time"] += since[which] * (4**strength - 1)
+    return packets
+
+
+def _dawdle(packets: Array, own: Array, strength: int) -> Array:
+    """A pause before each of the attacker's packets puts off the rest of its conversation."""
+    keys = conversations(packets)
+    order = np.argsort(keys, kind="stable")
+    pauses = own[order].cumsum()
+    pauses -= pauses[np.searchsorted(keys[order], keys[order])]
+    packets["time"][order] += pauses * 20_000 * 4**strength
+    return packets
+
+
+def _cut(packets: Array, chosen: Array, size: int) -> tuple[Array, Array, Array]:
+    """Pieces with at most this payload; which of them are first, and which last."""
+    payload = packets["payload"].astype(np.int64)
+    counts = np.where(chosen, -(-payload // size), 1).clip(1)
+    pieces, whole = np.repeat(packets, counts), np.repeat(payload, counts)
+    number = np.arange(len(pieces)) - np.repeat(counts.cumsum() - counts, counts)
+    is_last = number == np.repeat(counts, counts) - 1
+    pieces["payload"] = np.where(is_last, whole - number * size, size)
+    pieces["ip_bytes"] -= (whole - pieces["payload"]).astype(np.uint32)
+    pieces["sequence"] += (number * size).astype(np.uint32)
+    return pieces, number == 0, is_last
+
+
+def _shrink_segments(packets: Array, own: Array, strength: int) -> Array:
+    is_data = own & (packets["protocol"] == TCP) & (packets["flags"] & SYN == 0)
+    pieces, _, is_last = _cut(packets, is_data, _SEGMENTS[strength - 1])
+    pieces["flags"][~is_last] &= 255 - FIN
+    return pieces
+
+
+def _fragment(packets: Array, own: Array, strength: int) -> Array:
+    """Clears Don't Fragment and sets More Fragments. Only the first has a transport header."""
+    pieces, is_first, _ = _cut(packets, own, _FRAGMENTS[strength - 1])
+    pieces["ip_bytes"][~is_first] -= pieces["header"][~is_first]
+    for name, absent in (("header", 0), ("flags", 0), ("window", -1)):
+        pieces[name][~is_first] = absent
+    return pieces
+
+
+def _shrink_window(packets: Array, own: Array, strength: int) -> Array:
+    rows = own & (packets["window"] > 0)
+    packets["window"][rows] = (packets["window"][rows] >> strength).clip(1)
+    return packets
+
+
+def _change_ttl(packets: Array, own: Array, strength: int) -> Array:
+    """The decoder discards the TTL, so a packet with another one decodes to the same record."""
+    return packets
+
+
+CHANGES: dict[str, Change] = {
+    "padding": _pad,
+    "segment size": _shrink_segments,
+    "window": _shrink_window,
+    "ttl": _change_ttl,
+    "spacing": _space_out,
+    "pauses": _dawdle,
+    "fragments": _fragment,
+}
+
+
+def senders(records: Array) -> Array:
+    return hash_columns([records["src_high"], records["src_low"]])
+
+
+def changed(packets: Array, attackers: Array, strengths: tuple[int, ...]) -> Array:
+    packets = packets.copy()
+    for change, strength in zip(CHANGES.values(), strengths, strict=True):
+        if strength:
+            packets = change(packets, np.isin(senders(packets), attackers), strength)
+            packets = packets[np.argsort(packets["time"], kind="stable")]
+    return packets

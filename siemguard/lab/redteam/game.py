@@ -1,0 +1,188 @@
+"""Red and blue in turn, and their results on recordings that neither has trained on."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from stable_baselines3 import PPO
+from stable_baselines3.common.logger import Logger
+
+from siemguard.adapt.lesson import Lesson, Taught
+from siemguard.adapt.update import Outcome, update
+from siemguard.errors import SiemguardError
+from siemguard.kernels import Array
+from siemguard.lab.redteam.blue import ACTIONS, ATTACK, Blue
+from siemguard.lab.redteam.changes import CHANGES
+from siemguard.lab.redteam.recordings import Recording
+from siemguard.lab.redteam.red import Policy, Red
+from siemguard.model import bundle
+from siemguard.model.examples import Examples
+from siemguard.model.model import Model
+
+_FILES_TO_HOLD_OUT_BY = 3
+_PER_RECORDING, _LEAST_BENIGN = 16, 100
+_EPISODES = 20
+_RED_STEPS_FOR_EACH_OF_BLUE = 4  # they are that much cheaper
+
+
+def check_model(model: Model) -> None:
+    if model.kind != "flows":
+        raise SiemguardError("redteam needs a model of flows: a table's columns cannot be metered")
+    if model.trees:
+        raise SiemguardError("redteam needs an mlp model: blue's quick updates cannot fit trees")
+
+
+@dataclass
+class _Agent:
+    """PPO, the paper's best for blue. It keeps its policy from round to round."""
+
+    seed: int
+    learner: PPO | None = None
+
+    def train(self, env: Red | Blue, steps: int) -> None:
+        if self.learner:
+            self.learner.set_env(env)
+        else:
+            rollout = min(steps, 64)
+            self.learner = PPO(
+                "MlpPolicy",
+                env,
+                1e-3,
+                rollout,
+                rollout,
+                ent_coef=0.01,
+                seed=self.seed,
+                device="cpu",
+            )
+            self.learner.set_logger(Logger(None, []))  # or it makes a directory for its logs
+        self.learner.learn(steps)
+
+    def __call__(self, state: Array) -> int:
+        assert self.learner
+        return int(self.learner.predict(state, deterministic=True)[0])
+
+
+def held_out(recordings: Sequence[Recording]) -> tuple[list[Recording], list[Recording], bool]:
+    """Recordings to train on, every third file's to test on, and whether it could go by file."""
+    if len(recordings) < 2:
+        raise SiemguardError(
+            f"the model alerts on {len(recordings)} stretches of these captures, and two are "
+            "needed: one to train on and one to test on"
+        )
+    keys: list[Any] = [each.source for each in recordings]
+    by_file = len(set(keys)) >= _FILES_TO_HOLD_OUT_BY
+    keys = keys if by_file else list(range(len(recordings)))
+    tested = list(dict.fromkeys(keys))[1::3]
+    training, test = (
+        [each for each, key in zip(recordings, keys, strict=True) if (key in tested) == is_test]
+        for is_test in (False, True)
+    )
+    return training, test, by_file
+
+
+def _benign(model: Model, sample: str) -> Examples:
+    examples = bundle.sample(model, sample)
+    return examples[~examples.is_attack]
+
+
+def _batch(
+    red: Red, policy: Policy, recordings: Sequence[Recording], benign: Examples, seed: int
+) -> tuple[Examples, list[str | None]]:
+    """Red's flows and as many benign ones, with the capture that each came from."""
+    rng, parts, sources = np.random.default_rng(seed), [], list[str | None]()
+    for recording in recordings:
+        values = rng.permutation(recording.values(red.play(policy, recording).strengths))
+        parts.append(values[:_PER_RECORDING])
+        sources += [recording.source] * len(parts[-1])
+    attacks = Examples.of(np.concatenate(parts), np.full(len(sources), ATTACK, object))
+    benign = benign[rng.permutation(len(benign))[: max(len(attacks), _LEAST_BENIGN)]]
+    batch = Examples.join([attacks, Examples.of(benign.values, benign.labels)])
+    return batch, sources + [None] * len(benign)
+
+
+def _evasion(model: Model, policy: Policy, recordings: Sequence[Recording]) -> dict[str, Any]:
+    red = Red(model, recordings)
+    played = [red.play(policy, recording) for recording in recordings]
+    strengths = np.mean([each.strengths for each in played], axis=0)
+    return {
+        "flows": float(np.mean([each.share for each in played])),
+        "recordings": float(np.mean([each.share == 1 for each in played])),
+        "changes": dict(zip(CHANGES, strengths.tolist(), strict=True)),
+    }
+
+
+def _always(action: int) -> Policy:
+    return lambda state: action
+
+
+def _strategies(blue: Blue, learned: Policy) -> dict[str, Any]:
+    policies = {"learned": learned} | {name: _always(at) for at, name in enumerate(ACTIONS)}
+    results = {}
+    for name, policy in policies.items():
+        episodes = [blue.play(policy, seed) for seed in range(_EPISODES)]
+        actions = Counter(action for each in episodes for action in each.pop("actions"))
+        means = {key: float(np.mean([each[key] for each in episodes])) for key in episodes[0]}
+        results[name] = means | {"actions": dict(actions.most_common())}
+    return results
+
+
+def play(
+    model: Model,
+    recordings: Sequence[Recording],
+    rounds: int,
+    steps: int,
+    seed: int,
+    say: Callable[[str], None],
+) -> tuple[dict[str, Any], Outcome]:
+    """The results, and the usual update from the true labels that blue asked for."""
+    training, test, by_file = held_out(recordings)
+    red, blue, rng = _Agent(seed), _Agent(seed), np.random.default_rng(seed)
+    known, unseen = (_benign(model, sample) for sample in (bundle.REPLAY, bundle.HELD_OUT))
+    outcome, verdicts = Outcome(model, ["blue asked for no label"], ""), list[Taught]()
+    at_random = _evasion(model, lambda state: int(rng.integers(len(CHANGES))), test)
+    turns = []
+    for turn in range(rounds + 1):  # red has the last word
+        current = outcome.candidate
+        say(f"red trains against the model after {turn} of {rounds} rounds of hardening")
+        red.train(attack := Red(current, training), _RED_STEPS_FOR_EACH_OF_BLUE * steps)
+        false_alerts = np.average(
+            current.risk(unseen.values) >= current.threshold, 0, unseen.weights
+        )
+        turns.append(
+            {
+                "labels": len(verdicts),
+                "training": _evasion(current, red, training),
+                "test": _evasion(current, red, test),
+                "false_alert_share": float(false_alerts),
+            }
+        )
+        if not turn:
+            trial, _ = _batch(attack, red, test, unseen, seed)
+        if turn < rounds:
+            batch, sources = _batch(attack, red, training, known, seed + turn)
+            blue.train(defence := Blue(current, batch), steps)
+            defence.play(blue, seed)
+            verdicts += [
+                Taught(
+                    f"red-{seed}-{turn}-{row}", batch.labels[row], batch.values[[row]], sources[row]
+                )
+                for row in defence.asked
+            ]
+            if verdicts:
+                lesson = Lesson.learned_by(model).revised(Lesson.of(model, verdicts))
+                outcome = update(model, lesson, seed=seed)
+    first_attacks = trial.values[trial.is_attack]
+    result = {
+        "model": model.version,
+        "recordings": {"training": len(training), "test": len(test), "held_out_by_file": by_file},
+        "random_changes": at_random,
+        "turns": turns,
+        "first_attacks_evading": [
+            float((each.risk(first_attacks) < each.threshold).mean()) for each in (model, current)
+        ],
+        "blue": _strategies(Blue(model, trial), blue),
+        "refusals": outcome.refusals,
+    }
+    return result, outcome

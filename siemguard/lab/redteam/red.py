@@ -1,0 +1,70 @@
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import gymnasium
+import numpy as np
+
+from siemguard.kernels import Array
+from siemguard.lab.redteam.changes import CHANGES, STRONGEST
+from siemguard.lab.redteam.recordings import Recording
+from siemguard.model.model import Model
+
+Policy: TypeAlias = Callable[[Array], int]
+
+MOVES = 6
+LIMIT = 100.0  # of an observation
+_MOVE_COST = 0.02
+
+
+class Evasion(NamedTuple):
+    share: float  # of the attack's flows that no longer alert
+    strengths: tuple[int, ...]
+
+
+class Red(gymnasium.Env[Array, np.int64]):
+    """Each action strengthens one change to a recording, until nothing alerts or six are made.
+
+    The paper's state is a packet's bytes. Our models read flows, so it is the mean of the attack's
+    scaled features, the strengths so far, and the share that evades. The paper gives no formula
+    for the reward: ours is the gain in that share, less a small cost, and one more for silence.
+    """
+
+    def __init__(self, model: Model, recordings: Sequence[Recording]) -> None:
+        self.model, self._recordings = model, recordings
+        self.action_space = gymnasium.spaces.Discrete(len(CHANGES))
+        width = len(model.columns) + len(CHANGES) + 1
+        self.observation_space = gymnasium.spaces.Box(-LIMIT, LIMIT, (width,))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        drawn = self._recordings[int(self.np_random.integers(len(self._recordings)))]
+        self._recording: Recording = (options or {}).get("recording", drawn)
+        self._strengths, self._moves = np.zeros(len(CHANGES), int), 0
+        return self._observe(), {}
+
+    def step(self, action: np.int64) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        before = self.evasion.share
+        self._strengths[action] = min(self._strengths[action] + 1, STRONGEST)
+        self._moves += 1
+        state, is_silent = self._observe(), self.evasion.share == 1
+        reward = self.evasion.share - before - _MOVE_COST + is_silent
+        return state, reward, is_silent or self._moves == MOVES, False, {}
+
+    def _observe(self) -> Array:
+        strengths, model = tuple(self._strengths.tolist()), self.model
+        values = self._recording.values(strengths)
+        self.evasion = Evasion(float((model.risk(values) < model.threshold).mean()), strengths)
+        levels = model.encoder(values)[:, : len(model.columns)].mean(axis=0)
+        state = np.concatenate([levels, self._strengths / STRONGEST, [self.evasion.share]])
+        return state.clip(-LIMIT, LIMIT).astype(np.float32)
+
+    def play(self, policy: Policy, recording: Recording) -> Evasion:
+        """The best that one episode reaches: an attacker stops where it pays."""
+        state, _ = self.reset(options={"recording": recording})
+        best, is_over = self.evasion, False
+        while not is_over:
+            state, _, is_over, _, _ = self.step(np.int64(policy(state)))
+            best = max(best, self.evasion, key=lambda each: each.share)
+        return best
