@@ -8,7 +8,7 @@ import sys
 import typer
 
 from siemguard import __version__
-from siemguard.cli import daemon, files, learning, models, setup
+from siemguard.cli import daemon, files, lab, learning, models, setup
 from siemguard.errors import SiemguardError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _commands in (files, learning, daemon, setup):
+for _commands in (files, learning, daemon, setup, lab):
     app.add_typer(_commands.app)
 app.add_typer(models.app, name="models")
 
