@@ -76,7 +76,7 @@ def syn_flood(path, count):
     write_pcap(site.flows(), path)
 
 
-def _hours(count):
+def hours(count):
     if UNIVERSITY.exists():
         hour = pl.concat(FileSet([UNIVERSITY], Needs(further=False))).select(*CORE)
     else:
@@ -86,7 +86,7 @@ def _hours(count):
 
 
 def zeek(path, count):
-    for flows in _hours(count):
+    for flows in hours(count):
         write_zeek(flows, path)
 
 
@@ -112,7 +112,7 @@ def argus(path, count):
     else:
         names = "StartTime Dur Proto SrcAddr Sport DstAddr Dport TotPkts TotBytes SrcBytes"
         ours = "start duration protocol src_ip src_port dst_ip dst_port packets bytes src_bytes"
-        rows = present(pl.concat(_hours(count))).select(ours.split())
+        rows = present(pl.concat(hours(count))).select(ours.split())
         rows.columns = names.split()
     rows.write_csv(path, datetime_format="%Y/%m/%d %H:%M:%S%.6f")
 

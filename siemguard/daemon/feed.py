@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,12 @@ from siemguard.model.model import Model
 from siemguard.pipeline import Pipeline, Scored, needs_of
 from siemguard.sources.follow import Follower
 from siemguard.sources.needs import Needs
+from siemguard.sources.source import BATCH_FLOWS
 from siemguard.sources.tally import DROPPED
 
 _SAVE_EVERY = 10.0  # seconds, at least
 _SAVING_SHARE = 0.03  # of the time, at most
+_READERS = ThreadPoolExecutor(1)
 
 
 class Feed:
@@ -29,6 +32,7 @@ class Feed:
         self._path = state_dir / "inputs" / f"{digest('', entry.name)}.npz"
         self._open()
         self._is_changed = False
+        self._coming: Future[pl.DataFrame | None] | None = None
         self._next_save = time.monotonic() + _SAVE_EVERY
         self._records, self._last_record, self._last_flow = 0, time.time(), time.time()
         self._newest: float | None = None
@@ -61,9 +65,20 @@ class Feed:
             self._open()
             self.source.restore(position)
 
-    def read(self) -> Scored | None:
-        flows = self.source.read()
-        return None if flows is None else self._score(flows)
+    def read(self, may_read_ahead: bool) -> Scored | None:
+        """In a backlog, the next batch is read on another core while this one is scored."""
+        flows = self._coming.result() if self._coming else self.source.read()
+        self._coming = None
+        if flows is None:
+            return None
+        if may_read_ahead and len(flows) >= BATCH_FLOWS and time.monotonic() < self._next_save:
+            self._coming = _READERS.submit(self.source.read)
+        return self._score(flows)
+
+    @property
+    def is_reading_ahead(self) -> bool:
+        """Then nothing else may touch the source, and its position is ahead of the pipeline."""
+        return self._coming is not None
 
     def finish(self) -> Iterator[Scored]:
         """What the source still holds, when it is not to be waited for."""
@@ -92,7 +107,7 @@ class Feed:
 
     @property
     def is_due(self) -> bool:
-        return self._is_changed and time.monotonic() >= self._next_save
+        return self._is_changed and not self._coming and time.monotonic() >= self._next_save
 
     def save(self) -> None:
         """Call it only when every event so far is in the outbox."""

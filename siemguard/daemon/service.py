@@ -153,7 +153,13 @@ class Service:
         self._resources.callback(scheduler.shutdown, wait=False)
         self._resources.callback(self._learning.stop)
 
+    def _settle(self) -> None:
+        for feed in self._feeds:
+            if feed.is_reading_ahead and (scored := feed.read(may_read_ahead=False)):
+                self._recorder.add(feed.pipeline, scored)
+
     def _do(self, task: Callable[[], None]) -> None:
+        self._settle()
         try:
             task()
         except (OSError, sqlite3.OperationalError, SiemguardError) as error:
@@ -174,7 +180,7 @@ class Service:
                 self._recorder.make_room()
                 return False
             is_paused = self._delivery.is_full and not feed.is_live
-            if not is_paused and (scored := feed.read()):
+            if not is_paused and (scored := feed.read(may_read_ahead=True)):
                 has_read = True
                 self._recorder.add(feed.pipeline, scored)
                 if len(feed.pipeline.windows.closed) >= _WINDOWS_HELD:
@@ -186,16 +192,19 @@ class Service:
         return has_read
 
     def _save(self, feed: Feed) -> None:
+        self._settle()
         self._recorder.flush()
         if self._delivery.write():
             self._do(feed.save)
 
     def _is_idle(self) -> bool:
+        self._settle()
         if self._delivery.is_full or self._delivery.disk_fault:
             return self._delivery.is_stuck
         return all(feed.is_drained or feed.faults() for feed in self._feeds)
 
     def _wind_down(self, ending: list[Feed]) -> None:
+        self._settle()
         for feed in ending:
             for scored in feed.finish():
                 self._recorder.add(feed.pipeline, scored)

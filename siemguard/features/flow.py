@@ -124,4 +124,4 @@ def flow_features(flows: pl.DataFrame, home: Home) -> pl.DataFrame:
         expression.cast(pl.Float32).alias(feature.name)
         for feature, expression in FLOW_FEATURES.items()
     )
-    return located.select(columns).collect()
+    return located.select(columns).collect(engine="in-memory")

@@ -44,13 +44,13 @@ def _read_dotted(joined: Array, lengths: Array, low: Array) -> None:
         address = part = digits = dots = 0
         is_plain = True
         for at in range(first, end):
-            digit = np.int64(joined[np.uint64(at)]) - 48
+            digit = int(np.int64(joined[np.uint64(at)])) - 48
             if digit == -2:  # a full stop
                 is_plain &= digits > 0
                 address, part, digits, dots = address << 8 | part, 0, 0, dots + 1
             else:
                 is_plain &= (digit >= 0) & (digit <= 9) & ((part > 0) | (digits == 0))
-                part, digits = 10 * part + int(digit), digits + 1
+                part, digits = 10 * part + digit, digits + 1
                 is_plain &= part < 256
         if is_plain and digits and dots == 3:
             low[row] = IPV4_MAPPED | address << 8 | part

@@ -1,5 +1,6 @@
 """Rows of text on their way through a conversion, and which of them are still good."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,15 @@ def joined(cells: pl.DataFrame, columns: list[str]) -> pl.Series:
         return cells[columns[0]]
     blank = pl.repeat(None, len(cells), dtype=pl.String)
     return cells.select(pl.coalesce(*columns, blank)).to_series()
+
+
+def looked_up(
+    text: pl.Series, meaning: Callable[[str], float | None], dtype: type[pl.DataType]
+) -> pl.Series:
+    """For a column with few distinct cells, each of which is read once."""
+    distinct = text.drop_nulls().unique().to_list()
+    codes = text.cast(pl.Enum(distinct)).to_physical()
+    return pl.Series(text.name, list(map(meaning, distinct)), dtype).gather(codes)
 
 
 @dataclass

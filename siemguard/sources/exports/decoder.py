@@ -21,7 +21,7 @@ MAX_LINE_BYTES = 1 << 20
 
 
 class TextDecoder:
-    chunk_bytes = 8 << 20
+    chunk_bytes = 12 << 20
 
     def __init__(self, head: bytes, needs: Needs, tally: Tally) -> None:
         self._needs, self._tally = needs, tally

@@ -7,7 +7,7 @@ from siemguard.flows.community_id import icmp_counterparts
 from siemguard.flows.protocols import PROTOCOL_NUMBERS, WITH_PORTS
 from siemguard.flows.schema import ICMP, ICMP6, SIDES, UDP
 from siemguard.sources.exports import values
-from siemguard.sources.exports.batch import Batch
+from siemguard.sources.exports.batch import Batch, looked_up
 
 _SPELLINGS = {
     **PROTOCOL_NUMBERS,
@@ -41,8 +41,7 @@ def read_endpoints(batch: Batch, text: dict[str, pl.Series], required: bool) -> 
 
 
 def _protocols(batch: Batch, text: pl.Series) -> pl.Series:
-    known = {name: _SPELLINGS.get(name.strip().lower()) for name in text.drop_nulls().unique()}
-    numbers = text.replace_strict(known, default=None, return_dtype=pl.Int16)
+    numbers = looked_up(text, lambda name: _SPELLINGS.get(name.strip().lower()), pl.Int16)
     batch.check(text, numbers)
     return numbers.cast(pl.UInt8, strict=False)
 

@@ -98,10 +98,10 @@ class Mapping:
             _plausible(value, pl.UInt16()).alias(name)
             for name, value in zip(("type", "code"), self._icmp, strict=False)
         )
-        flows = standard_icmp(flows, icmp.collect() if self._icmp else None)
+        flows = standard_icmp(flows, icmp.collect(engine="in-memory") if self._icmp else None)
         for name, value in self._columns.items():
             measured = measured.with_columns(_plausible(value, KNOWN[name]).alias(name))
-        flows = flows.hstack(measured.select(list(self._columns)).collect().get_columns())
+        flows = flows.hstack(measured.select(list(self._columns)).collect(engine="in-memory"))
         for label in self._label:
             written = pl.lit(self._evaluate(cells, label))
             flows = flows.with_columns(label=normalise_label(restore_formula(written)))

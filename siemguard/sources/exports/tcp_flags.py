@@ -6,6 +6,7 @@ from typing import TypeAlias
 import polars as pl
 
 from siemguard.flows.schema import ACK, CWR, ECE, FIN, PSH, RST, SYN, URG
+from siemguard.sources.exports.batch import looked_up
 
 _Flags: TypeAlias = tuple[int, int] | None
 
@@ -39,12 +40,11 @@ def argus_state(state: str) -> _Flags:
 
 def flag_letters(text: pl.Series) -> pl.Series:
     """One side's flags as nfdump shows them: `...AP.SF`."""
-    known = {
-        spelling: float(_union(spelling, _FLAG_LETTERS))
-        for spelling in text.drop_nulls().unique()
-        if set(spelling) <= {".", *_FLAG_LETTERS}
-    }
-    return text.replace_strict(known, default=None, return_dtype=pl.Float64)
+
+    def meaning(letters: str) -> int | None:
+        return _union(letters, _FLAG_LETTERS) if set(letters) <= {".", *_FLAG_LETTERS} else None
+
+    return looked_up(text, meaning, pl.Float64)
 
 
 _NOTATIONS: dict[str, Callable[[str], _Flags]] = {
@@ -54,10 +54,9 @@ _NOTATIONS: dict[str, Callable[[str], _Flags]] = {
 
 def parse_flags(notation: str, text: pl.Series) -> pl.Series:
     """The source's flags in the high byte and the destination's in the low one."""
-    parse = _NOTATIONS[notation]
-    known = {
-        spelling: flags[0] << 8 | flags[1]
-        for spelling in text.drop_nulls().unique()
-        if (flags := parse(spelling))
-    }
-    return text.replace_strict(known, default=None, return_dtype=pl.UInt16)
+
+    def meaning(spelling: str) -> int | None:
+        flags = _NOTATIONS[notation](spelling)
+        return flags[0] << 8 | flags[1] if flags else None
+
+    return looked_up(text, meaning, pl.UInt16)
