@@ -41,7 +41,7 @@ def quality(folder, model):
     return [metric(*pair) for metric in (macro_f1, calibration_error) for pair in pairs]
 
 
-def adapted(folder, base, seed, count, flipped=0.0, method="lora"):
+def adapted(folder, base, seed, count, flipped=0.0, method="lora", quiet=False):
     """The model that is live afterwards, and the CPU seconds of the update."""
     pool, queue = folder / "new_pool.csv.gz", base.with_name("queue.csv")
     truth = scores(folder, "new_pool", base)
@@ -55,15 +55,43 @@ def adapted(folder, base, seed, count, flipped=0.0, method="lora"):
         True
     )
     rows.with_columns(label=np.where(is_attack, "attack", "benign")).write_csv(queue)
-    output, began = base.with_name(f"{base.name}-adapted"), time.process_time()
+    output, began = base.with_name(f"{base.name}+"), time.process_time()
     try:
         options = "--labels", queue, "--output", output, "--seed", seed, "--method", method
         command("adapt", pool, "--model", base, *options)
     except SiemguardError as error:
-        if not flipped:
+        if not (flipped or quiet):
             print(f"    {error}")
         output = base
     return output, time.process_time() - began
+
+
+def recalls(folder, model):
+    rows = scores(folder, "old_test", model).filter(pl.col("label") != "benign")
+    return dict(
+        rows.group_by("label")
+        .agg((pl.col("risk") >= 0.5).mean(), pl.len())
+        .filter(pl.col("len") >= 30)
+        .drop("len")
+        .rows()
+    )
+
+
+def successive(folder, base):
+    """Twenty updates of ten labels each; then one more, with a fifth of its labels flipped."""
+    model, passed = base, 0
+    for number in range(20):
+        before, (model, _) = model, adapted(folder, model, number, 10, quiet=True)
+        passed += model != before
+    was, now = recalls(folder, base), recalls(folder, model)
+    family = min(was, key=lambda name: now[name] - was[name])
+    figures = np.array(quality(folder, model))
+    print(
+        f"  20 successive updates, {passed} passed: {figures.round(4)}; "
+        f"the old family that loses most is {family}, from {was[family]:.3f} to {now[family]:.3f}"
+    )
+    careless = [quality(folder, adapted(folder, model, seed, 30, 0.2)[0]) for seed in range(5)]
+    print(f"  then 30, 20% flipped: worst change in F1 {(careless - figures)[:, :2].min():+.4f}")
 
 
 def measure(folder, scratch, seeds, methods):
@@ -88,6 +116,7 @@ def measure(folder, scratch, seeds, methods):
             f"worst change in F1 {(after - before)[:, :2].min():+.4f}; {max(seconds):.0f} CPU s",
             flush=True,
         )
+    successive(folder, bases[0])
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ import math
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from ipaddress import ip_network
@@ -153,7 +154,7 @@ def _rows(path: Path, text: str, faults: dict[int, str]) -> Iterator[tuple[int, 
         rest = (lines[at] for at in range(done, len(lines)))
         reader = csv.reader(rest, delimiter=separator, strict=True, skipinitialspace=True)
         try:
-            cells = dict(zip(names, map(str.strip, next(reader)), strict=False))
+            cells = _first_filled(zip(names, map(str.strip, next(reader)), strict=False))
         except csv.Error:  # go on at the next line, so that an open quote swallows no others
             done += 1
             faults[done] = "a quote is left open or out of place"
@@ -164,6 +165,14 @@ def _rows(path: Path, text: str, faults: dict[int, str]) -> Iterator[tuple[int, 
         done += reader.line_num
 
 
+def _first_filled(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """An export can have several columns that stand for the id."""
+    cells: dict[str, str] = {}
+    for name, cell in pairs:
+        cells[name] = cells.get(name) or cell
+    return cells
+
+
 def _json_rows(lines: list[str], faults: dict[int, str]) -> Iterator[tuple[int, dict[str, str]]]:
     for number, line in enumerate(lines, 1):
         try:
@@ -171,7 +180,7 @@ def _json_rows(lines: list[str], faults: dict[int, str]) -> Iterator[tuple[int, 
         except (ValueError, AttributeError, RecursionError):
             faults[number] = "it is not a JSON object"
             continue
-        cells = {_name(key): "" if value is None else str(value).strip() for key, value in pairs}
+        cells = _first_filled((_name(k), "" if v is None else str(v).strip()) for k, v in pairs)
         if "label" not in cells:
             faults[number] = "it has no label"
         yield number, cells
@@ -180,7 +189,9 @@ def _json_rows(lines: list[str], faults: dict[int, str]) -> Iterator[tuple[int, 
 def _verdict(line: int, cells: Mapping[str, str]) -> Verdict:
     label, analyst = meaning(cells["label"]), cells.get("analyst", "")[:80]
     if cells.get("id"):
-        drawn = float(cells.get("probability", "").replace(",", ".") or math.nan)
+        drawn = math.nan
+        with suppress(ValueError):  # without it, the verdict only counts as not drawn at random
+            drawn = float(cells.get("probability", "").replace(",", "."))
         probability = drawn if 0 < drawn <= 1 else math.nan
         return Verdict(line, checked_id(cells["id"]), label, analyst, None, probability)
     if not (cells.get("address") and cells.get("from") and cells.get("to")):

@@ -11,7 +11,7 @@ from siemguard.adapt.lesson import FLOWS_PER_VERDICT
 from siemguard.alerts.suppressions import touches
 from siemguard.flows.addresses import Networks
 from siemguard.flows.ids import flow_ids
-from siemguard.flows.schema import CORE
+from siemguard.flows.schema import CORE, ROW
 from siemguard.pipeline import Scored
 
 _NAMED_BY = ("id", "incident")
@@ -19,7 +19,7 @@ _NAMED_BY = ("id", "incident")
 
 def records(scored: Scored) -> pl.DataFrame:
     flows = scored.flows
-    return flows.select(name for name in ("id", *CORE) if name in flows.columns).with_columns(
+    return flows.select(name for name in ("id", ROW, *CORE) if name in flows.columns).with_columns(
         pl.Series("risk", scored.risk, pl.Float32),
         pl.Series("rarity", scored.rarity, pl.Float32, nan_to_null=True),
         pl.Series("incident", scored.incident.tolist(), pl.String),

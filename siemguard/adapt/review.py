@@ -19,6 +19,7 @@ from siemguard.adapt.strategies import PSEUDO, STRATEGIES, own_label
 from siemguard.alerts.wording import reasons_text
 from siemguard.flows.files import present, table_writer
 from siemguard.flows.ids import flow_ids
+from siemguard.flows.schema import ROW
 from siemguard.kernels import Array
 from siemguard.model import bundle
 from siemguard.model.model import Model
@@ -71,7 +72,8 @@ def _pool(
     of_incident = is_in_incident & (place.over("incident") < _PER_INCIDENT)
     special = is_rare.fill_null(False) & ~is_in_incident | of_incident
     for batch in batches:
-        batch = batch.with_columns(row=total + place, draw=rng.random(len(batch)))
+        row = pl.col(ROW) if ROW in batch.columns else total + place
+        batch = batch.with_columns(row=row, draw=rng.random(len(batch))).drop(ROW, strict=False)
         total += len(batch)
         if len(pool) >= size:
             batch = batch.filter((pl.col("draw") < pool["draw"][size - 1]) | special)

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from siemguard.adapt.evidence import Evidence
+from siemguard.adapt.lesson import Lesson
 from siemguard.adapt.rollout import DAEMON, Rollout
 from siemguard.adapt.update import update
 from siemguard.config import Update
@@ -14,7 +15,10 @@ def update_from_state(storage: Storage, settings: Update) -> None:
     rollout = Rollout(storage)
     live = rollout.load()
     verdicts = dict(storage.run("SELECT target, label FROM verdicts ORDER BY given, rowid"))
-    outcome = update(live, Evidence(storage).lesson(live, verdicts), settings.method)
+    lesson = Evidence(storage).lesson(live, verdicts)
+    if lesson.labels == Lesson.learned_by(live).labels:
+        return
+    outcome = update(live, lesson, settings.method)
     with storage.transaction():
         if rollout.pointers.live != live.version:
             outcome.refusals.append("the live model changed while it was being fitted")

@@ -33,17 +33,19 @@ class Attack(Strict):
 
 class Behaviour(Strict):
     id: str
+    """`rule.id`. Entries with the same id and grouping share incidents."""
     name: str
+    """`rule.name`."""
     when: str = "FALSE"
     """A SQL condition on the flow's features."""
     group_by: list[Part] = Field(min_length=1)
-    """Flows that agree in these, and in the behaviour's id, are one incident."""
+    """Flows that agree in these are one incident: `src`, `dst`, `port`, `home_network`, `day`."""
     also_by: list[Part] = []
     """A flow that would open an incident joins one whose first flow agrees with it in these."""
     joins: list[str] = []
     """Behaviours whose open incident takes the flow instead, if its grouping fits."""
     severity: Severity | dict[Direction | Literal["other"], Severity]
-    """One level, or one for each direction, with `other` for the rest."""
+    """`low`, `medium`, `high` or `critical`; or one for each direction, and for `other`."""
     quiet: float = 3600
     """Seconds without a flow after which the incident closes."""
     attack: Attack | None = None

@@ -10,6 +10,7 @@ from siemguard.errors import SiemguardError
 
 def _append(config: Config, rows: list[dict[str, str]], analyst: str, comment: str) -> None:
     common = {"analyst": analyst or user(), "comment": comment}
+    config.label_file.parent.mkdir(0o700, parents=True, exist_ok=True)
     append_labels(config.label_file, [common | row for row in rows])
     hand_over(config.label_file, config.state_dir)
     print(f"{len(rows)} verdict{'s' * (len(rows) != 1)} added to {config.label_file}")

@@ -1,7 +1,9 @@
 """`siemguard review` and `siemguard adapt`."""
 
 import itertools
+import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,7 +47,7 @@ class Offline:
     ) -> None:
         self.inputs, self.model = inputs, bundle.load(model)
         self.pipeline = Pipeline(self.model, Policy(Home(networks(home))), drift_detectors=["psi"])
-        self.files = open_files(inputs, reading, needs_of([self.model]))
+        self.files = open_files(inputs, reading, replace(needs_of([self.model]), row_numbers=True))
 
     def scored(self) -> Iterator[Scored]:
         for flows in self.files:
@@ -62,6 +64,11 @@ def _check_queue_file(output: Path, inputs: list[Path]) -> None:
     check_output(output, inputs)
     if output.suffix.lower() != ".csv":
         raise SiemguardError(f"{output}: the name must end in .csv")
+    with suppress(SiemguardError):
+        if read_labels(output).rows:
+            kept = output.with_stem(f"{output.stem}-{int(output.stat().st_mtime)}")
+            shutil.copy2(output, kept)
+            say(f"{output} has labels in it; a copy is kept as {kept}")
 
 
 def review_files(source: Offline, count: int, output: Path, seed: int, strategy: str) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from siemguard.errors import FormatError, SiemguardError
-from siemguard.flows.schema import KNOWN
+from siemguard.flows.schema import KNOWN, ROW
 from siemguard.sources.capture.containers import container_format
 from siemguard.sources.capture.meter import Meter
 from siemguard.sources.capture.statistics import to_flows
@@ -153,8 +153,13 @@ class FileSet:
         tally = source.tally
         if tally.unit == "rows":
             yield from self._flush(meter)
+        earlier = sum(account.tally.records for account in self.accounts[:-1])
+
+        def counted_on(flows: pl.DataFrame) -> pl.DataFrame:
+            return flows.with_columns(pl.col(ROW) + earlier) if ROW in flows.columns else flows
+
         while (flows := source.read()) is not None:
-            yield flows
-        yield source.finish()
+            yield counted_on(flows)
+        yield counted_on(source.finish())
         if tally.unit == "rows" and tally.records and tally.rejected.total() == tally.records:
             raise FormatError(f"no row can be read ({tally.examples[0]})")

@@ -14,6 +14,7 @@ class Needs:
     statistics: bool = True  # packet statistics
     further: bool = True  # the label, and an exporter's own columns
     addresses: bool = False  # refuse an input without addresses and times
+    row_numbers: bool = False
     columns: tuple[str, ...] = ()  # refuse an input without these; any table with them will do
     numeric: tuple[str, ...] = ()  # reject rows where these hold something other than a number
 

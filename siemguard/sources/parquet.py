@@ -48,7 +48,7 @@ class ParquetSource:
         numbers = np.arange(len(cells)) + self._row + 1
         self._row += len(cells)
         self.tally.records += len(cells)
-        flows = self._converter.convert(cells, numbers)
+        flows = self._converter.convert(cells, numbers, numbers - 1)
         return self._pairing.add(flows) if self._pairing else flows
 
     def read(self) -> pl.DataFrame | None:

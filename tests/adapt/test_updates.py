@@ -65,6 +65,21 @@ def test_the_queue_ignores_the_inputs_labels(table_model, pool):
     assert "random" in chosen["why"]
 
 
+def test_a_queues_row_counts_the_rows_that_were_left_out(table_model, pool):
+    header, *rows = pool.read_text().splitlines()
+    pool.write_text("\n".join([header, "1,2", *rows[:9], "x,x,x,web,benign", *rows[9:]]))
+    siemguard(
+        "review", pool, "--model", table_model, "--count", 2000, "--output", pool.with_stem("q")
+    )
+    assert set(pl.read_csv(pool.with_stem("q"))["row"]) == set(range(1502)) - {0, 10}
+
+
+def test_a_filled_in_queue_is_not_lost_to_the_next(table_model, pool):
+    filled = filled_queue(pool, table_model).read_text()
+    filled_queue(pool, table_model, 10)
+    assert [path.read_text() for path in pool.parent.glob("queue-*.csv")] == [filled]
+
+
 def test_the_gate_refuses_labels_that_unteach_an_attack_and_says_why(table_model, pool, tmp_path):
     queue = pl.read_csv(path := filled_queue(pool, table_model, 100))
     queue.filter(label="old").with_columns(label=pl.lit("fp")).write_csv(path)

@@ -6,7 +6,7 @@ import polars as pl
 from siemguard.flows.files import restore_formula
 from siemguard.flows.ids import ID_PATTERN, row_ids
 from siemguard.flows.labels import normalise_label
-from siemguard.flows.schema import KNOWN
+from siemguard.flows.schema import KNOWN, ROW
 from siemguard.kernels import Array
 from siemguard.sources.exports import values
 from siemguard.sources.exports.batch import Batch, joined
@@ -79,7 +79,7 @@ class Converter:
         # Logs are written as flows end, so the earliest start can be long before the file's time.
         return int(np.median(times.to_numpy())) if len(times) else None
 
-    def convert(self, cells: pl.DataFrame, lines: Array) -> pl.DataFrame:
+    def convert(self, cells: pl.DataFrame, lines: Array, rows: Array | None = None) -> pl.DataFrame:
         batch = Batch(cells, lines, self._tally, np.ones(len(cells), bool))
         flows = self._mapping.flows(batch) if self._mapping else self._table(cells)
         for name in self._needs.numeric:
@@ -89,6 +89,8 @@ class Converter:
             flows = flows.hstack(self._further(cells, flows))
         if not self.addressed:
             flows = flows.with_columns(self._row_ids(cells))
+        if self._needs.row_numbers and rows is not None and not self.is_one_way:
+            flows = flows.with_columns(pl.Series(ROW, rows, pl.Int64))
         return flows if batch.good.all() else flows.filter(batch.good)
 
     def _table(self, cells: pl.DataFrame) -> pl.DataFrame:

@@ -77,6 +77,8 @@ class TextDecoder:
     def _read(self, lines: bytes) -> None:
         rows = parse_lines(lines, self._layout, self._converter.wanted)
         first, self._line = self._line + 1, self._line + rows.line_count
+        places = np.arange(len(rows.lines)) + np.searchsorted(rows.bad_lines, rows.lines)
+        places += self._tally.records
         self._tally.records += len(rows.lines) + len(rows.bad_lines)
         if len(rows.bad_lines):
             self._reject(lines, rows.bad_lines, first)
@@ -88,8 +90,8 @@ class TextDecoder:
         repeated = cells.select(is_header).to_series().to_numpy()
         if repeated.any():
             self._tally.skipped["repeated header"] += int(repeated.sum())
-            cells, numbers = cells.filter(~repeated), numbers[~repeated]
-        flows = self._converter.convert(cells, numbers)
+            cells, numbers, places = cells.filter(~repeated), numbers[~repeated], places[~repeated]
+        flows = self._converter.convert(cells, numbers, places)
         self._batches.append(self._pairing.add(flows) if self._pairing else flows)
 
     def _reject(self, lines: bytes, bad: Array, first: int) -> None:
