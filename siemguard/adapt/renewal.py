@@ -17,14 +17,15 @@ _LABEL_SHARE = 0.2  # of a new member's training weight, at least
 def renewed(base: Model, taught: Examples, seed: int) -> Model:
     """Weigh the members by their error on the labels, and replace the worst if ADWIN fires.
 
-    ADWIN reads the errors on the bundle's held-out flows and then those on the labels. The paper's
+    ADWIN reads the errors on the bundle's held-out flows and then those on the labels, each
+    shuffled, since a queue is sorted by risk and would end in a run of easy flows. The paper's
     weighting is garbled, so ours is the inverse of the mean squared error. The new member learns
     from the labels and the replay; like an adapter, it is fitted afresh at each update.
     """
     held_out, rng = bundle.sample(base, bundle.HELD_OUT), np.random.default_rng(seed)
-    stream = Examples.join([held_out[rng.permutation(len(held_out))], taught])
+    stream = Examples.join([part[rng.permutation(len(part))] for part in (held_out, taught)])
     errors = (base.risk(stream.values) >= base.threshold) != stream.is_attack
-    added = [_new_member(base, taught, seed)] if errors_rose(errors.tolist()) else []
+    added = [_new_member(base, taught, seed)] if errors_rose(errors.tolist(), least=0) else []
     columns = base.tree_columns(taught.values)
     risks = expit([trees.margins(each, columns) for each in [*base.ensemble.members, *added]])
     weights = 1 / (np.average((risks - taught.is_attack) ** 2, 1, taught.weights) + _LEAST_ERROR)

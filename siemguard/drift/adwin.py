@@ -28,10 +28,10 @@ class Adwin:
         return np.asarray(np.abs(summary - others))
 
 
-def errors_rose(errors: Sequence[bool]) -> bool:
+def errors_rose(errors: Sequence[bool], least: float = Adwin.least_effect) -> bool:
     """Whether the model's errors on labelled flows, in the order of labelling, have just risen."""
     stretch = ADWIN(delta=0.05, clock=1)
     for error in errors:
         stretch.update(error)
     before = errors[: len(errors) - int(stretch.width)]
-    return bool(before and stretch.estimation - np.mean(before) > Adwin.least_effect)
+    return bool(before and stretch.estimation - np.mean(before) > least)
