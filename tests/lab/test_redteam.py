@@ -118,20 +118,21 @@ def test_a_game_reports_opens_no_socket_and_hardens_only_through_the_gate(
     captures, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(socket.socket, "__init__", lambda *_, **__: pytest.fail("a socket"))
-    real, refusals = game.update, []
+    monkeypatch.setattr(game, "_EPISODES", 2)
+    play, played = game.play, []
 
-    def gated(*arguments, **options):
-        outcome = real(*arguments, **options)
-        outcome.refusals[:] = refusals
-        return outcome
+    def once(*arguments):
+        """One game, which the gate is taken to pass at first and then to refuse."""
+        played.append(played[0] if played else play(*arguments))
+        played[0][1].refusals[:] = ["it forgets scans"] * (len(played) > 1)
+        return played[0]
 
-    monkeypatch.setattr(game, "update", gated)
+    monkeypatch.setattr(game, "play", once)
     words = captures, "--output", tmp_path, "--rounds=1", "--steps=8", "--harden"
     assert redteam(*words, tmp_path / "passed").exit_code == 0
     result = json.loads((tmp_path / "results.json").read_text())
     assert list(result["blue"]) == ["learned", *ACTIONS] and len(result["turns"]) == 2
     assert bundle.load(tmp_path / "passed").lineage["verdicts"] == result["turns"][1]["labels"] > 0
-    refusals.append("it forgets scans")
     with pytest.raises(SiemguardError, match="the gate refuses this update: it forgets scans"):
         redteam(*words, tmp_path / "refused")
     assert not (tmp_path / "refused").exists()

@@ -1,4 +1,7 @@
-"""Red and blue in turn, and their results on recordings that neither has trained on."""
+"""Red and blue in turn.
+
+Blue never learns from the held-out recordings. Red does, as an attacker would from its own tools.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -23,7 +26,7 @@ from siemguard.model.model import Model
 
 _FILES_TO_HOLD_OUT_BY = 3
 _PER_RECORDING, _LEAST_BENIGN = 16, 100
-_EPISODES = 20
+_EPISODES, _LABELLING_EPISODES = 20, 4
 _RED_STEPS_FOR_EACH_OF_BLUE = 4  # they are that much cheaper
 
 
@@ -39,6 +42,7 @@ class _Agent:
     """PPO, the paper's best for blue. It keeps its policy from round to round."""
 
     seed: int
+    is_deterministic: bool
     learner: PPO | None = None
 
     def train(self, env: Red | Blue, steps: int) -> None:
@@ -61,7 +65,7 @@ class _Agent:
 
     def __call__(self, state: Array) -> int:
         assert self.learner
-        return int(self.learner.predict(state, deterministic=True)[0])
+        return int(self.learner.predict(state, deterministic=self.is_deterministic)[0])
 
 
 def held_out(recordings: Sequence[Recording]) -> tuple[list[Recording], list[Recording], bool]:
@@ -136,17 +140,17 @@ def play(
     seed: int,
     say: Callable[[str], None],
 ) -> tuple[dict[str, Any], Outcome]:
-    """The results, and the usual update from the true labels that blue asked for."""
+    """The results, and the usual update from the attack flows that blue had labelled."""
     training, test, by_file = held_out(recordings)
-    red, blue, rng = _Agent(seed), _Agent(seed), np.random.default_rng(seed)
+    red, blue, rng = _Agent(seed, False), _Agent(seed, True), np.random.default_rng(seed)
     known, unseen = (_benign(model, sample) for sample in (bundle.REPLAY, bundle.HELD_OUT))
-    outcome, verdicts = Outcome(model, ["blue asked for no label"], ""), list[Taught]()
+    outcome, verdicts = Outcome(model, ["blue had no attack flow labelled"], ""), list[Taught]()
     at_random = _evasion(model, lambda state: int(rng.integers(len(CHANGES))), test)
     turns = []
     for turn in range(rounds + 1):  # red has the last word
         current = outcome.candidate
         say(f"red trains against the model after {turn} of {rounds} rounds of hardening")
-        red.train(attack := Red(current, training), _RED_STEPS_FOR_EACH_OF_BLUE * steps)
+        red.train(attack := Red(current, recordings), _RED_STEPS_FOR_EACH_OF_BLUE * steps)
         false_alerts = np.average(
             current.risk(unseen.values) >= current.threshold, 0, unseen.weights
         )
@@ -163,12 +167,16 @@ def play(
         if turn < rounds:
             batch, sources = _batch(attack, red, training, known, seed + turn)
             blue.train(defence := Blue(current, batch), steps)
-            defence.play(blue, seed)
+            asked = set[int]()
+            for episode in range(_LABELLING_EPISODES):
+                defence.play(blue, seed + episode)
+                asked.update(defence.asked)
             verdicts += [
                 Taught(
                     f"red-{seed}-{turn}-{row}", batch.labels[row], batch.values[[row]], sources[row]
                 )
-                for row in defence.asked
+                for row in sorted(asked)
+                if sources[row]  # the benign ones are in the replay already
             ]
             if verdicts:
                 lesson = Lesson.learned_by(model).revised(Lesson.of(model, verdicts))

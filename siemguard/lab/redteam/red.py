@@ -11,7 +11,7 @@ from siemguard.model.model import Model
 
 Policy: TypeAlias = Callable[[Array], int]
 
-MOVES = 6
+MOVES, _TRIES = 6, 4
 LIMIT = 100.0  # of an observation
 _MOVE_COST = 0.02
 
@@ -61,10 +61,12 @@ class Red(gymnasium.Env[Array, np.int64]):
         return state.clip(-LIMIT, LIMIT).astype(np.float32)
 
     def play(self, policy: Policy, recording: Recording) -> Evasion:
-        """The best that one episode reaches: an attacker stops where it pays."""
-        state, _ = self.reset(options={"recording": recording})
-        best, is_over = self.evasion, False
-        while not is_over:
-            state, _, is_over, _, _ = self.step(np.int64(policy(state)))
-            best = max(best, self.evasion, key=lambda each: each.share)
-        return best
+        """The best that a few episodes reach: an attacker tries again, and stops where it pays."""
+        reached = []
+        for _try in range(_TRIES):
+            (state, _), is_over = self.reset(options={"recording": recording}), False
+            reached.append(self.evasion)
+            while not is_over:
+                state, _, is_over, _, _ = self.step(np.int64(policy(state)))
+                reached.append(self.evasion)
+        return max(reached, key=lambda each: each.share)

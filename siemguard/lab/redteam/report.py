@@ -27,7 +27,7 @@ def _changes(evasion: dict[str, Any]) -> str:
 def sections(result: dict[str, Any]) -> list[Section]:
     chance = result["random_changes"]
     red = [
-        ["", "Training", "Held out", "Silenced", "Benign alerting", "Mean strengths"],
+        ["", "Seen by blue", "Held out", "Silenced", "Benign alerting", "Mean strengths"],
         [
             "random changes",
             "-",
