@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
 import atexit
+import ctypes
 import gc
 import os
 import sys
@@ -10,6 +11,8 @@ import typer
 from siemguard import __version__
 from siemguard.cli import daemon, files, lab, learning, models, setup
 from siemguard.errors import SiemguardError
+
+_M_ARENA_MAX = -8
 
 app = typer.Typer(
     help="Calibrated network intrusion alerts for a SIEM, from packet captures and flow logs.",
@@ -37,13 +40,21 @@ def _options(
     pass
 
 
-def main() -> None:
+def _tune_runtime() -> None:
     # Idle threads of these libraries spin, and the arrays here are too small to gain from them.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(name, "1")
+    # Each thread would otherwise keep its own pool of freed memory, in polars and in glibc.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
     # Imports make millions of lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)
+
+
+def main() -> None:
+    _tune_runtime()
     try:
         app()
     except SiemguardError as error:

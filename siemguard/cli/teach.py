@@ -87,7 +87,7 @@ def review_files(source: Offline, count: int, output: Path, seed: int, strategy:
 def review_state(
     config: Path, model: Path | None, count: int, output: Path, seed: int, strategy: str
 ) -> None:
-    from siemguard.daemon.learning import queue_from_state
+    from siemguard.adapt.worker import queue_from_state
 
     _check_queue_file(output, [])
     if model:

@@ -3,11 +3,10 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
-from pathlib import Path
 
-import polars as pl
 import structlog
 
 from siemguard.adapt import comparison, ledger
@@ -23,8 +22,7 @@ from siemguard.model import bundle
 from siemguard.sinks.outbox import Outbox
 from siemguard.storage import Storage
 
-QUEUE_LENGTH = 30
-_UPDATE_SECONDS = 600
+_WORK_SECONDS = 600
 _LOOK_AGAIN = 300.0  # seconds between searches for labelled flows that were not found
 _QUEUE_SECONDS = 86400.0  # a queue that someone may be filling in is left alone this long
 _VERDICT_SECONDS = 14 * 86400.0  # tagging an alert changes no time, so each pull looks well back
@@ -38,7 +36,8 @@ class Learning:
         self.config = config
         self._label_file_state: object = None
         self._next_search, self._searched = 0.0, ""
-        self._updater: subprocess.Popen[str] | None = None
+        self._worker: subprocess.Popen[str] | None = None
+        self._one_worker = threading.Lock()
         self._is_stopping = False
 
     def read_labels(self, storage: Storage) -> None:
@@ -107,8 +106,9 @@ class Learning:
         if self._is_drifting(storage) and not is_fresh and Journal(storage.directory).segments():
             if path.exists():
                 path.replace(path.with_stem("review-previous"))
-            count = queue_from_state(storage, QUEUE_LENGTH, path, 0, self.config.update.strategy)
-            log.warning("traffic has drifted, and labels are wanted", queue=str(path), flows=count)
+            if cause := self._work("review", str(path)):
+                raise SiemguardError(cause)
+            log.warning("traffic has drifted, and labels are wanted", queue=str(path))
 
     def update(self, storage: Storage) -> None:
         settings, last = self.config.update, storage.fact("last_update", 0)
@@ -123,27 +123,28 @@ class Learning:
             return
         began = time.time()
         log.info("update started", new_verdicts=count)
-        module, arguments = (
-            "siemguard.adapt.updater",
-            (storage.directory, settings.model_dump_json()),
-        )
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", module, *map(str, arguments)],
-            stderr=subprocess.PIPE,
-            text=True,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        ) as self._updater:
-            try:
-                said = self._updater.communicate(timeout=_UPDATE_SECONDS)[1]
-            except subprocess.TimeoutExpired:
-                self._updater.kill()
-                said = f"it took over {_UPDATE_SECONDS} s"
-        if self._is_stopping and self._updater.returncode:
-            return  # the next start tries again
-        if self._updater.returncode:
-            cause = (said.strip().splitlines() or ["it was killed"])[-1]
+        if cause := self._work("update"):
+            if self._is_stopping:
+                return  # the next start tries again
             storage.audit(DAEMON, "update-refused", "none", f"the update failed: {cause}")
         storage.set_fact("last_update", began)
+
+    def _work(self, *task: str) -> str | None:
+        """In a process of its own, which takes its memory with it. Returns why it failed."""
+        state, settings = str(self.config.state_dir), self.config.update.model_dump_json()
+        command = [sys.executable, "-P", "-m", "siemguard.adapt.worker", state, settings, *task]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        with (
+            self._one_worker,
+            subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as worker,
+        ):
+            self._worker = worker
+            try:
+                said = worker.communicate(timeout=0 if self._is_stopping else _WORK_SECONDS)[1]
+            except subprocess.TimeoutExpired:
+                worker.kill()
+                said = f"it took over {_WORK_SECONDS} s"
+        return (said.strip().splitlines() or ["it was killed"])[-1] if worker.returncode else None
 
     def watch_probation(self, storage: Storage) -> None:
         rollout = Rollout(storage)
@@ -190,8 +191,8 @@ class Learning:
 
     def stop(self) -> None:
         self._is_stopping = True
-        if self._updater:
-            self._updater.kill()
+        if self._worker:
+            self._worker.kill()
 
 
 # Seconds between runs, in the order in which one job's results feed the next.
@@ -204,21 +205,3 @@ JOBS = {
     "exchange_bundles": 10,
     "expire": 600,
 }
-
-
-def queue_from_state(
-    storage: Storage, count: int, path: Path, seed: int = 0, strategy: str = "medoids"
-) -> int:
-    """Its flows are kept as evidence, so that their labels can come weeks later."""
-    from siemguard.adapt.review import queue, write_queue
-
-    model, journal = Rollout(storage).load(), Journal(storage.directory)
-    labelled = [
-        target for (target,) in storage.run("SELECT target FROM verdicts WHERE label NOT NULL")
-    ]
-    chosen = queue(model, journal.read_latest(model), count, seed, labelled, strategy)
-    if chosen.is_empty():
-        raise SiemguardError(f"{storage.directory}: the journal holds no unlabelled flow yet")
-    Evidence(storage).keep(model, chosen.with_columns(target=pl.col("id")), "review")
-    write_queue(model, chosen, path)
-    return len(chosen)

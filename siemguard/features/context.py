@@ -12,7 +12,8 @@ from siemguard.features.flow import FLOW_FEATURES
 from siemguard.features.history import ENTRY, Measure
 from siemguard.kernels import Array, Record, Snapshot, kernel, mix, prefetch
 
-CAPACITY = 1 << 18  # entries in each scope
+CAPACITY = 1 << 18  # channels; each other scope uses half as many entries
+_EVEN = ~np.uint64(1)  # such keys fall into every other set of slots
 
 
 class Scope(IntEnum):
@@ -154,7 +155,7 @@ def _entry(table: Array, used: Array, entries: Array, scope: int, hashes: Array)
 @kernel
 def _forget_peaks(table: Array, entries: Array, high: np.uint64, low: np.uint64) -> None:
     for scope in (Scope.SRC.value, Scope.DST.value):
-        history.forget_peak(entries[scope, slots.find(table[scope], _host_key(high, low))])
+        history.forget_peak(entries[scope, slots.find(table[scope], _host_key(high, low) & _EVEN)])
 
 
 @kernel
@@ -171,6 +172,8 @@ def _hash(keys: Array, hashes: Array) -> None:
         own[Scope.SRC.value], own[Scope.DST.value], own[Scope.PAIR.value] = client, server, both
         own[Scope.SWEEP.value] = mix(client, key.service)
         own[Scope.SERVICE.value] = mix(server, key.service)
+        for scope in range(_SCOPES):
+            own[scope] &= _EVEN
         own[Scope.CHANNEL.value] = mix(both, key.service)
 
 

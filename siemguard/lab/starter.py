@@ -37,7 +37,7 @@ def site_examples(seed: int, miner: Model | None = None) -> Examples:
     site = random_site(seed)
     flows = as_some_exporter(site)
     home = _ELSEWHERE if site.chance(0.06) else Home()  # as where home_networks is not set
-    values = labelled_values(Extractor(home, 1 << 16), flows, with_statistics=False)
+    values = labelled_values(Extractor(home, 1 << 17), flows, with_statistics=False)
     # Left unlabelled, the first flows of an attack would let the model alert on next to nothing.
     flows = flows.with_columns(label=pl.when("too_early").then(pl.lit(BENIGN)).otherwise("label"))
     labels = flows["label"].to_numpy()

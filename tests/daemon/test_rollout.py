@@ -65,7 +65,14 @@ def test_killing_an_update_leaves_the_live_model_intact(learner):
     learner.command("label", "--from", learner.directory / "queue.csv")
     learner.run()
     before = learner.status()["model"]["live"]
-    command = [sys.executable, "-m", "siemguard.adapt.updater", learner.state, '{"mode": "live"}']
+    command = [
+        sys.executable,
+        "-m",
+        "siemguard.adapt.worker",
+        learner.state,
+        '{"mode": "live"}',
+        "update",
+    ]
     with subprocess.Popen(command, cwd=ROOT) as updater:
         while updater.poll() is None and len([*(learner.state / "models").iterdir()]) == 1:
             time.sleep(0.001)

@@ -20,7 +20,7 @@ from siemguard.sources.capture.statistics import (
     end_activity,
 )
 
-CAPACITY = 1 << 18
+CAPACITY = 1 << 17
 
 _SECOND = 1_000_000
 ATTEMPT_TIMEOUT = 4 * _SECOND  # from an unanswered SYN; the wheel adds up to a second
