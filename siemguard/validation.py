@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 import yaml
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
@@ -20,7 +20,7 @@ def read_settings(path: Path, shape: type[_Shape], empty: Any = None) -> _Shape:
     """Relative paths in the file are taken from its directory."""
     try:
         text = path.read_text("utf-8-sig")
-        is_yaml = path.suffix in (".yaml", ".yml")
+        is_yaml = get_origin(shape) is list or path.suffix.lower() in (".yaml", ".yml")
         content = yaml.load(text, yaml.CSafeLoader) if is_yaml else tomllib.loads(text)
         return TypeAdapter(shape).validate_python(
             empty if content is None else content, context=path.absolute().parent

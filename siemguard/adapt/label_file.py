@@ -24,6 +24,9 @@ MAX_BYTES = 256 << 20
 
 _HEADER = "id,label,analyst,comment,address,port,from,to"
 _ID = re.compile("f[0-9a-f]{16}|[ei][0-9a-f]{24}")
+_LOCAL_TIME = re.compile(
+    r"(\d{1,4})([/.-])(\d\d?)\2(\d{1,4})(?: (\d\d?)(:[\d:.]+) ?([ap]m)?)?", re.IGNORECASE
+)
 _LINES_SEARCHED = 20
 _SPELLINGS = {
     "verdict": "label",
@@ -196,7 +199,7 @@ def _verdict(line: int, cells: Mapping[str, str]) -> Verdict:
         return Verdict(line, checked_id(cells["id"]), label, analyst, None, probability)
     if not (cells.get("address") and cells.get("from") and cells.get("to")):
         raise ValueError("it needs an id, or an address with from and to")
-    port = cells.get("port", "")
+    port = cells.get("port", "").removesuffix(".0")
     if port and not (port.isdecimal() and int(port) < 65536):
         raise ValueError(f"{port!r} is not a port")
     network = str(ip_network(cells["address"], strict=False))
@@ -209,11 +212,31 @@ def _verdict(line: int, cells: Mapping[str, str]) -> Verdict:
 
 
 def _time(text: str, of_a_bare_date: str) -> datetime:
+    written = _year_first(text)
     try:
-        moment = datetime.fromisoformat(f"{text} {of_a_bare_date}" if len(text) == 10 else text)
+        moment = datetime.fromisoformat(written + f" {of_a_bare_date}" * (len(written) == 10))
     except ValueError:
         raise ValueError(f"{text!r} is not a time like 2026-01-05 14:30") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+
+
+def _year_first(text: str) -> str:
+    """A spreadsheet writes a time back in its own locale's form."""
+    if not (found := _LOCAL_TIME.fullmatch(text)):
+        return text
+    first, mark, second, third, hour, rest, half = found.groups()
+    if len(first) == 4:
+        year, month, day = first, second, third
+    elif mark == "." or int(first) > 12:
+        day, month, year = first, second, third
+    elif int(second) > 12 or int(first) == int(second):
+        month, day, year = first, second, third
+    else:
+        raise ValueError(
+            f"{text!r} can be day-first or month-first; write it like 2026-01-05T14:30Z"
+        )
+    hours = int(hour or 0) if not half else int(hour) % 12 + 12 * (half.lower() == "pm")
+    return f"{year}-{month:0>2}-{day:0>2}" + (f" {hours:02}{rest}" if hour else "")
 
 
 def append_labels(path: Path, rows: Sequence[Mapping[str, str]]) -> None:

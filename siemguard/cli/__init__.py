@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import io
 import os
 import sys
 
@@ -55,6 +56,8 @@ def _tune_runtime() -> None:
 
 def main() -> None:
     _tune_runtime()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except SiemguardError as error:

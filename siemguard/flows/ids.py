@@ -21,12 +21,15 @@ def flow_ids(flows: pl.DataFrame) -> pl.Series:
 
 
 def row_ids(cells: pl.DataFrame) -> pl.Series:
-    """Ids for rows of text. Column order and a number's spelling (6 or 6.0) do not count."""
+    """Ids for rows of text. Column order, padding and a number's spelling do not count."""
     return _hash_rows([_cell_words(cells[name]) for name in sorted(cells.columns)])
 
 
 def _cell_words(cells: pl.Series) -> Array:
     numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
+    if numbers.null_count() > cells.null_count():
+        cells = cells.str.strip_chars().replace("", None)
+        numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
     words: Array = (numbers.fill_null(np.inf).to_numpy() + 0.0).view(np.uint64)
     is_text = numbers.is_null() & cells.is_not_null()
     if is_text.any():

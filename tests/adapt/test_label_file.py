@@ -71,7 +71,13 @@ def test_a_span_takes_a_network_a_port_and_times(read):
     labels = read("address,port,from,to,label\n" + rows)
     span = labels.rows[0].span
     assert (span.network, span.port, span.first.hour, span.last.hour) == ("10.0.0.5/32", 443, 9, 23)
-    assert "not a time" in labels.faults[3]
+    assert "day-first or month-first" in labels.faults[3]
+
+
+@pytest.mark.parametrize("time", ["2026/01/17 13:05", "17.01.2026 13:05:00", "1/17/2026 1:05 PM"])
+def test_a_time_that_a_spreadsheet_has_rewritten_is_the_same(read, time):
+    (row,) = read(f"address,port,from,to,label\n10.0.0.5,443.0,{time},{time},fp\n").rows
+    assert (row.span.port, row.span.first.isoformat()) == (443, "2026-01-17T13:05:00+00:00")
 
 
 def test_a_file_that_anyone_can_write_is_refused(tmp_path):

@@ -19,6 +19,7 @@ from siemguard.sources.tally import Tally
 
 TABLE = "table"
 _TABLE_TIMES = ("start", "timestamp", "ts", "time", "starttime", "start_time", "stime", "datetime")
+_UNNAMED = r"^unnamed_\d+$"  # left by a trailing separator, or by pandas as its index
 _DERIVED = ("id", "community_id", "src_ip", "dst_ip")
 
 
@@ -112,7 +113,7 @@ class Converter:
         return further.get_columns()
 
     def _row_ids(self, cells: pl.DataFrame) -> pl.Series:
-        hashed = row_ids(cells.drop("id", *self._labelling, strict=False))
+        hashed = row_ids(cells.drop("id", _UNNAMED, *self._labelling, strict=False))
         if "id" not in cells.columns:
             return hashed
         return cells["id"].zip_with(cells["id"].str.contains(ID_PATTERN).fill_null(False), hashed)

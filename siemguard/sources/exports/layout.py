@@ -27,6 +27,7 @@ _NEEDS_EXPORTING = {
     ),
     rb"PK\x03\x04": "a zip archive or a workbook; unpack it, or save it as CSV",
     rb"\xff\xfe|\xfe\xff": "UTF-16 text; save it as UTF-8",
+    rb"([^\n\r\0]+\r){2}": "text with old Macintosh line ends; save it as CSV UTF-8",
 }
 
 
