@@ -100,7 +100,7 @@ def sections(result: dict[str, Any], reliability: tuple[Array, Array] | None) ->
         )
         text = (
             "Forgetting is the macro-F1 lost on the history's last fifth. Delay runs from the "
-            "onset to the state `drifted`, over the seeds that reached it."
+            "onset to the first drifted window, over the seeds that reached it."
         )
         yield Section("Adaptation", text, _table(result["stream"], _STREAM_COLUMNS))
         yield Section("Drift timeline", "First seed.", chart=_timeline(result["timeline"]))

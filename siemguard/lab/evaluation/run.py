@@ -40,6 +40,8 @@ def evaluate(
         notes.append(f"With under {_SEEDS_FOR_SIGNIFICANCE} seeds, no test can reach p < 0.05.")
     if "static" in protocols:
         result["static"], reliability = offline.static(data, settings, say)
+        if len(set(reliability[1])) == 1:
+            notes.append("The static test rows are of one class, so PR-AUC and F1 are undefined.")
     if {"stream", "ablations"} & {*protocols}:
         try:
             result["stream"], result["timeline"] = stream(
