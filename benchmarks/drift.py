@@ -161,7 +161,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["luflow", *SCENARIOS])
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--hosts", type=int, nargs="+", default=[20, 100])
+    parser.add_argument("--hosts", type=int, nargs="+", default=[20])
     parser.add_argument("--detectors", nargs="+", default=DEFAULT_PANEL)
     arguments = parser.parse_args()
     for part in arguments.parts:
