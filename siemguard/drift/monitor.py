@@ -19,6 +19,7 @@ State: TypeAlias = Literal["warming_up", "stable", "warning", "drifted"]
 Cause: TypeAlias = Literal["attack_burst", "exporter_change", "traffic_change"]
 
 PERSISTENCE = 3  # windows in a row with the same statistic too high; and calm ones, to leave
+_CLEAR = 1.2  # times its threshold; a window under this counts less, so that a fourth is needed
 _GLARING = 2  # times its threshold, at which one window is enough for a warning
 _WARM_UP_WINDOWS, _MAX_REFERENCE = 12, 128
 _RECENT = 48  # spread over the latest day
@@ -150,7 +151,8 @@ class Monitor:
     def _follow(self, excess: dict[str, Array]) -> bool:
         """Of a hundred statistics some are always high by chance, but seldom the same ones."""
         self._streaks = {
-            name: (self._streaks.get(name, 0) + 1) * (times > 1) for name, times in excess.items()
+            name: (self._streaks.get(name, 0) + np.where(times > _CLEAR, 1, 0.75)) * (times > 1)
+            for name, times in excess.items()
         }
         longest = max(streaks.max() for streaks in self._streaks.values())
         is_warned = longest > 1 or max(times.max() for times in excess.values()) > _GLARING

@@ -29,7 +29,10 @@ def view_of(model: Model, window: Window) -> View:
     if model.kind == "flows":
         keys, limit = keys * values[:, COLUMN["sweep_flows_burst"]], window.stride
     count = min(max(int((keys < limit).sum()), LEAST_SAMPLE), _MOST_SAMPLE)
-    return View(model, values[np.sort(keys.argsort()[:count])] if count < len(values) else values)
+    values = values[np.sort(keys.argsort()[:count])]
+    if model.kind == "flows":  # or they would reach the other detectors through the network
+        values = np.where(settled(model), values, model.encoder.typical)
+    return View(model, values)
 
 
 class Judge:
