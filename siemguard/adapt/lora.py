@@ -17,7 +17,7 @@ from siemguard.model.model import Model
 RANK = 8
 BOUND = 1.5  # on each layer's change, relative to its weights
 _BATCH = 256
-_LEAST_STEPS, _MOST_STEPS = 500, 2000
+_LEAST_STEPS, _MOST_STEPS = 500, 1400
 _JITTER = 0.2  # spreads a few labels over their neighbourhoods; in standard deviations
 _LEEWAY = 0.9  # further jitter of a benign flow's circumstances
 _FEW_LABELS = 200

@@ -78,12 +78,13 @@ def flows(
     """Write the flow table, which siemguard reads back as input."""
     from siemguard.cli.inputs import check_output, exit_on_faults, give_account, open_files, say
     from siemguard.flows.files import present, table_writer
+    from siemguard.sources.ahead import read_ahead
     from siemguard.sources.needs import Needs
 
     check_output(output, inputs)
     files, count = open_files(inputs, reading, Needs()), 0
     with table_writer(output) as write:
-        for batch in files:
+        for batch in read_ahead(files):
             write(present(batch))
             count += len(batch)
     give_account(files)

@@ -22,7 +22,8 @@ from siemguard.sources.ahead import read_ahead
 
 def score_rows(scored: Scored) -> pl.DataFrame:
     flows = present(
-        scored.flows.select(c for c in scored.flows.columns if c in (*CORE, "id", "label"))
+        scored.flows.select(c for c in scored.flows.columns if c in (*CORE, "id", "label")),
+        with_community_id=False,  # it would cost as much as the scoring
     )
     return flows.select(
         "id",

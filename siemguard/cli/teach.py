@@ -35,6 +35,7 @@ from siemguard.features.home import Home
 from siemguard.model import bundle
 from siemguard.model.model import Model
 from siemguard.pipeline import Pipeline, Scored, needs_of
+from siemguard.sources.ahead import read_ahead
 
 _FAULTS_SHOWN = 20
 
@@ -50,7 +51,7 @@ class Offline:
         self.files = open_files(inputs, reading, replace(needs_of([self.model]), row_numbers=True))
 
     def scored(self) -> Iterator[Scored]:
-        for flows in self.files:
+        for flows in read_ahead(self.files):
             yield self.pipeline.process(flows)
             self.pipeline.windows.take()
         give_account(self.files)

@@ -23,14 +23,13 @@ _LEADING = (
 )  # fmt: skip
 
 
-def present(flows: pl.DataFrame) -> pl.DataFrame:
+def present(flows: pl.DataFrame, with_community_id: bool = True) -> pl.DataFrame:
     """The public form of a batch. Its text columns cost too much to carry through scoring."""
     flows = flows.with_columns(flow_ids(flows))
     if set(CORE) <= set(flows.columns):
         addresses = [format_addresses(flows, side) for side in SIDES]
-        flows = flows.with_columns(*addresses, community_ids(flows), tcp_state()).drop(
-            ADDRESS_WORDS
-        )
+        community = [community_ids(flows)] if with_community_id else []
+        flows = flows.with_columns(*addresses, *community, tcp_state()).drop(ADDRESS_WORDS)
         if "label" not in flows.columns:
             flows = flows.with_columns(label=pl.lit(None, pl.String))
     leading = [name for name in _LEADING if name in flows.columns]
