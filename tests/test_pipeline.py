@@ -6,14 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from siemguard.alerts.events import to_json
 from siemguard.alerts.policy import Policy
+from siemguard.alerts.suppressions import Suppression
 from siemguard.daemon import checkpoint
 from siemguard.features.extractor import COLUMN
 from siemguard.lab.traffic import story
 from siemguard.lab.traffic.exporters import in_order_of_ending
 from siemguard.lab.traffic.scenarios import office, random_site
-from siemguard.lab.traffic.shapes import datagrams
-from siemguard.lab.traffic.site import DAY, HOUR
+from siemguard.lab.traffic.shapes import attempt, datagrams
+from siemguard.lab.traffic.site import DAY, HOUR, Site
 from siemguard.pipeline import Pipeline
 from tests.product import alerts, attacked_office, behaviours, events_of, ids, starter
 
@@ -108,3 +110,26 @@ def test_rare_traffic_alerts_within_its_budget_and_the_rest_is_summarised():
 
 def test_the_novelty_budget_never_holds_back_a_risky_flow():
     assert len(alerts(events_of([attacked_office()], novelty_budget=0))) == 2
+
+
+def test_a_suppressed_source_is_muted_for_novelty_too():
+    muted = Suppression.model_validate({"reason": "lab", "expires": "never", "src": "10.0.0.0/8"})
+    assert alerts(events_of([strange_hosts(1)], threshold=1, suppressions=[muted])) == []
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "count", "seconds"),
+    [("host-scan", 5000, 100), ("flood", 200_000, 20), ("retries", 3000, 8 * HOUR)],
+)
+def test_a_large_attack_is_one_small_alert_with_its_totals(behaviour, count, seconds):
+    site = Site(0, seconds + 1, 1)
+    ends = {
+        "host-scan": (story.INTRUDER, (10 << 24) + np.arange(count), 445),
+        "flood": (site.outside(count), site.servers[0], 80),
+        "retries": (story.INTRUDER, site.outside(), 6667),
+    }
+    site.add(np.linspace(0, seconds, count), *ends[behaviour], attempt(site, count), behaviour)
+    alert, closing = events = events_of([site.flows()])
+    assert alert["rule"]["id"] == behaviour
+    assert closing["siemguard"]["incident"]["flows"] > 0.8 * count
+    assert all(len(to_json(event)) < 4000 for event in events)

@@ -1,0 +1,128 @@
+"""Every record is read once, whatever happens to its file."""
+
+import gzip
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from siemguard.daemon import checkpoint
+from siemguard.sources.follow import Follower
+from siemguard.sources.needs import Needs
+from tests.sources.packets import conversation, pcap, timed
+
+FIELDS = ["ts", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "conn_state"]
+
+
+class Logger:
+    """Writes numbered rows as Zeek does, and follows them."""
+
+    def __init__(self, directory, pattern):
+        self.directory, self.pattern, self.log = (
+            directory,
+            directory / pattern,
+            directory / "conn.log",
+        )
+        self.written, self.read_so_far, self.fields, self.rest = 0, [], FIELDS, ""
+        self.archives = 0
+        self.follower = Follower(self.pattern, Needs(addresses=True))
+        self.write()
+
+    def _append(self, text):
+        with self.log.open("a") as file:
+            file.write(text)
+
+    def _header(self):
+        return "#separator \\x09\n#fields\t" + "\t".join(self.fields) + "\n"
+
+    def write(self, cut=0):
+        text = self.rest + self._header() * (not self.log.exists() or not self.log.stat().st_size)
+        for _ in range(3):
+            self.written += 1
+            row = [1.7e9 + self.written, "10.0.0.1", self.written, "10.0.0.2", 80, "tcp", "SF"]
+            text += "\t".join(str(row[FIELDS.index(name)]) for name in self.fields) + "\n"
+        self._append(text[: len(text) - cut])
+        self.rest = text[len(text) - cut :]
+
+    def write_half_a_line(self):
+        self.write(cut=2)
+
+    def change_the_header(self):
+        self.write()
+        self.fields = self.fields[::-1]
+        self._append(self._header())
+        self.write()
+
+    def _rotate(self, how):
+        self.write()
+        self.archives += 1
+        how(self.directory / f"conn.{self.archives}.log")
+        self.write()
+
+    def rename(self):
+        self._rotate(self.log.rename)
+
+    def copy_and_truncate(self):
+        self._rotate(lambda old: (shutil.copy(self.log, old), self.log.write_text("")))
+
+    def archive(self):
+        def compress(old):
+            Path(f"{old}.gz").write_bytes(gzip.compress(self.log.read_bytes()))
+            self.log.unlink()
+
+        self._rotate(compress)
+
+    def read(self):
+        for _ in range(3):  # one look finds a rotation, and the next what it left behind
+            self.follower._next_look = 0
+            while (flows := self.follower.read()) is not None:
+                self.read_so_far += flows["src_port"].to_list()
+
+    def restart(self):
+        checkpoint.save(self.follower.snapshot(), path := self.directory / ".state.npz")
+        self.follower.close()
+        self.follower = Follower(self.pattern, Needs(addresses=True))
+        self.follower.restore(checkpoint.load(path))
+
+    def check(self):
+        self.write()
+        self.read()
+        assert sorted(self.read_so_far) == list(range(1, self.written + 1))
+        assert not self.follower.tally.rejected.total()
+        self.follower.close()
+
+
+ROTATIONS = ["rename", "copy_and_truncate", "archive"]
+STEPS = [*ROTATIONS, "write", "write_half_a_line", "change_the_header", "read", "read", "restart"]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from(STEPS), max_size=10))
+def test_a_pattern_that_covers_the_archives_reads_each_row_once(tmp_path_factory, steps):
+    logger = Logger(tmp_path_factory.mktemp("logs"), "conn*")
+    for step in steps:
+        getattr(logger, step)()
+    logger.check()
+
+
+@pytest.mark.parametrize("rotation", ROTATIONS)
+@pytest.mark.parametrize("meanwhile", ["write", "restart"])
+def test_the_end_of_a_rotated_log_is_found_outside_the_pattern(tmp_path, rotation, meanwhile):
+    logger = Logger(tmp_path, "conn.log")
+    for step in ("read", meanwhile, rotation, "read", rotation):
+        getattr(logger, step)()
+    logger.check()
+
+
+def test_a_flow_goes_on_across_the_captures_of_a_ring(tmp_path):
+    follower, packets, batches = Follower(tmp_path, Needs()), timed(conversation()), []
+    follower.waits_for_packets = False
+    for name, part in (("ring1", packets[:3]), ("ring0", packets[3:])):
+        (tmp_path / name).write_bytes(pcap(part))
+        follower._next_look = 0
+        while (flows := follower.read()) is not None:
+            batches.append(flows)
+    assert pl.concat([*batches, *follower.finish()])["packets"].to_list() == [len(packets)]
