@@ -36,7 +36,7 @@ def judge(
             f"{errors_before:.0%} to {errors:.0%} and log loss from {loss_before:.2f} to {loss:.2f}"
         )
         # What an adapter has learned is not in the anchor set, so only the labels can guard it.
-        if loss >= loss_before or (active.adapter and errors > errors_before):
+        if loss >= loss_before or (active is not base and errors > errors_before):
             refusals.append(f"it does not help: {summary}")
         if errors <= CONSISTENT_ERRORS and round(new.weights.sum()) >= CONSISTENT_VERDICTS:
             room = 2
