@@ -41,7 +41,7 @@ def quality(folder, model):
     return [metric(*pair) for metric in (macro_f1, calibration_error) for pair in pairs]
 
 
-def adapted(folder, base, seed, count, flipped=0.0, method="lora", quiet=False):
+def adapted(folder, base, seed, count, flipped=0.0, method="lora", gated=True):
     """The model that is live afterwards, and the CPU seconds of the update."""
     pool, queue = folder / "new_pool.csv.gz", base.with_name("queue.csv")
     truth = scores(folder, "new_pool", base)
@@ -58,9 +58,9 @@ def adapted(folder, base, seed, count, flipped=0.0, method="lora", quiet=False):
     output, began = base.with_name(f"{base.name}+"), time.process_time()
     try:
         options = "--labels", queue, "--output", output, "--seed", seed, "--method", method
-        command("adapt", pool, "--model", base, *options)
+        command("adapt", pool, "--model", base, *options, *["--no-gate"] * (not gated))
     except SiemguardError as error:
-        if not (flipped or quiet):
+        if not flipped:
             print(f"    {error}")
         output = base
     return output, time.process_time() - began
@@ -79,15 +79,14 @@ def recalls(folder, model):
 
 def successive(folder, base):
     """Twenty updates of ten labels each; then one more, with a fifth of its labels flipped."""
-    model, passed = base, 0
+    model = base
     for number in range(20):
-        before, (model, _) = model, adapted(folder, model, number, 10, quiet=True)
-        passed += model != before
+        model, _ = adapted(folder, model, number, 10, gated=False)
     was, now = recalls(folder, base), recalls(folder, model)
     family = min(was, key=lambda name: now[name] - was[name])
     figures = np.array(quality(folder, model))
     print(
-        f"  20 successive updates, {passed} passed: {figures.round(4)}; "
+        f"  20 successive updates, with no gate: {figures.round(4)}; "
         f"the old family that loses most is {family}, from {was[family]:.3f} to {now[family]:.3f}"
     )
     careless = [quality(folder, adapted(folder, model, seed, 30, 0.2)[0]) for seed in range(5)]

@@ -20,13 +20,15 @@ MACRO_F1_TOLERANCE = 0.011
 CALIBRATION_TOLERANCE = 0.03
 # Labels that predict one another this well are not careless, and earn twice the middle two.
 CONSISTENT_ERRORS, CONSISTENT_VERDICTS = 0.17, 20
+# Careless labels can seem to help a little, so an adapted model gives way only to a clear gain.
+_CLEAR_GAIN, _FEW_ERRORS = 0.6, 0.1
 
 
 def judge(
     candidate: Model, active: Model, base: Model, lesson: Lesson, unseen_risk: Array
 ) -> tuple[list[str], str]:
     """The reasons to refuse, and how the candidate did on the new labels."""
-    refusals, summary, room = [], "there are no new labels, only withdrawn ones", 1
+    refusals, summary, room = [], "there are no new labels, only withdrawn or corrected ones", 1
     if lesson.is_new.any():
         new = lesson.examples[lesson.is_new]
         errors, loss = _fit(new, unseen_risk[lesson.is_new])
@@ -36,7 +38,8 @@ def judge(
             f"{errors_before:.0%} to {errors:.0%} and log loss from {loss_before:.2f} to {loss:.2f}"
         )
         # What an adapter has learned is not in the anchor set, so only the labels can guard it.
-        if loss >= loss_before or (active is not base and errors > errors_before):
+        allowed = min(errors_before, max(_CLEAR_GAIN * errors_before, _FEW_ERRORS))
+        if loss >= loss_before or (active is not base and errors > allowed):
             refusals.append(f"it does not help: {summary}")
         if errors <= CONSISTENT_ERRORS and round(new.weights.sum()) >= CONSISTENT_VERDICTS:
             room = 2

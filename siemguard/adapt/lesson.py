@@ -73,13 +73,14 @@ class Lesson:
         return dict(zip(self.about["target"], self.examples.labels, strict=True))
 
     def revised(self, later: "Lesson", withdrawn: Collection[str] = ()) -> "Lesson":
-        """The later verdict on a target wins. One that is only repeated is not new."""
+        """The later verdict on a target wins. One that is repeated or corrected is not new."""
         before, after = self.labels, later.labels
         changed = [target for target, label in after.items() if before.get(target) != label]
         kept = self[~self.about["target"].is_in([*changed, *withdrawn]).to_numpy()]
         added = later[later.about["target"].is_in(changed).to_numpy()]
         examples = Examples.join([kept.examples, added.examples])
-        return Lesson(examples, pl.concat([kept.about, added.about]))
+        about = added.about.with_columns(is_new=~pl.col("target").is_in(list(before)))
+        return Lesson(examples, pl.concat([kept.about, about]))
 
 
 def evenly(rows: Array, most: int) -> Array:
