@@ -41,6 +41,8 @@ class KafkaSource:
         self._owned: set[int] = set()
         self._at_end: set[int] = set()
         self._uncommitted: dict[int, int] = {}  # by partition, the offset after the last one read
+        self._safe: dict[int, int] = {}  # the last offset that `commit` was called for
+        self._to_send: set[int] = set()
         self._seen: dict[int, tuple[int, int]] = {}  # that offset and its message's time, for good
         fixed = {
             "group.id": settings.group,
@@ -70,6 +72,7 @@ class KafkaSource:
 
     def read(self) -> pl.DataFrame | None:
         """Call it often, even when idle: a worker silent for five minutes loses its partitions."""
+        self._send_offsets()
         try:
             messages = self._consumer.consume(BATCH_FLOWS, 0)
         except kafka.KafkaException as error:
@@ -89,6 +92,8 @@ class KafkaSource:
                 if self._is_repeat(partition, message):
                     self.tally.records += 1
                     self.tally.skipped["read before"] += 1
+                    if message.offset() < self._safe.get(partition, 0):  # lost in a rebalance
+                        self._to_send.add(partition)
                 else:
                     latest[partition] = message
                     values.append(message.value() or b"")
@@ -106,15 +111,20 @@ class KafkaSource:
         return bool(message.offset() < offset and message.timestamp()[1] <= time)
 
     def commit(self) -> None:
-        """Commit every batch read so far. It does not wait; the next call repeats a failed one."""
-        offsets = [
-            kafka.TopicPartition(self._settings.topic, partition, offset)
-            for partition, offset in self._uncommitted.items()
-        ]
-        if offsets:
+        """Commit every batch read so far. It does not wait, and `read` repeats a failed one."""
+        self._safe |= self._uncommitted
+        self._to_send |= self._uncommitted.keys()
+        self._uncommitted = {}
+        self._send_offsets()
+
+    def _send_offsets(self) -> None:
+        if offsets := [
+            kafka.TopicPartition(self._settings.topic, partition, self._safe[partition])
+            for partition in self._to_send & self._owned
+        ]:
             try:
                 self._consumer.commit(offsets=offsets, asynchronous=True)
-                self._uncommitted = {}
+                self._to_send.clear()
             except kafka.KafkaException as error:
                 self._hear(error.args[0])
 
@@ -142,6 +152,7 @@ class KafkaSource:
             self._owned.discard(each.partition)
             self._at_end.discard(each.partition)
             self._uncommitted.pop(each.partition, None)
+            self._to_send.discard(each.partition)
 
     def _hear(self, error: Any) -> None:
         self._has_given_up |= error.fatal() or error.code() == kafka.KafkaError._FATAL
@@ -151,7 +162,7 @@ class KafkaSource:
     def _hear_commit(self, error: Any, partitions: list[Any]) -> None:
         for each in partitions:
             if (fault := error or each.error) and each.partition in self._owned:
-                self._uncommitted.setdefault(each.partition, each.offset)
+                self._to_send.add(each.partition)
                 if fault.code() not in _REBALANCING:
                     self._hear(fault)
 
