@@ -41,6 +41,8 @@ def on_a_table(rows, scratch):
     path = table(scratch / "table.csv", 0, rows=rows)
     timed("train", "train", path, "--output", scratch / "t")
     timed("scan, a quarter of the rows alerting", "scan", path, "--model", scratch / "t")
+    once = "--seeds", 1, "--protocol", "static", "--baseline", "xgboost"
+    timed("evaluate, one seed and baseline", "evaluate", path, "--output", scratch / "e", *once)
 
 
 def netflow(datagrams=20_000):
