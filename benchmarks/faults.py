@@ -22,10 +22,6 @@ from tests.sources import network
 from tests.sources.packets import ethernet, ip, segment
 
 
-def started(sensor):
-    eventually(lambda: "started" in sensor.said(), 120)
-
-
 def scans(number, count=1):
     """Port scans, each from a host of its own."""
     site = Site(number, 60, 1, story.NOON + 60 * number)
@@ -44,7 +40,7 @@ def kills(directory, count=50):
             extra = scans(number, 5).with_columns(start=part["start"].median())
             sensor.log(pl.concat([part, extra.select(part.columns)], how="vertical_relaxed"))
             with sensor.start() as daemon:
-                started(sensor)
+                sensor.started()
                 # Most kills land in the replay or in delivery; some come about a snapshot's time.
                 time.sleep(rng.uniform(9.9, 10.6) if number % 10 == 9 else rng.uniform(0, 1))
                 daemon.kill()
@@ -61,7 +57,7 @@ def soak(directory, millions=50):
     sensor = Sensor(directory, retention={"journal_mb": 512})
     peaks, disk = [], []
     with sensor.daemon() as daemon:
-        started(sensor)
+        sensor.started()
         for number in range(millions):
             site = Site(number, 200, 1, story.NOON + 200 * number)
             count, times = 900_000, np.linspace(0, 199, 900_000)
@@ -106,7 +102,7 @@ def _cpu(daemon):
 def latency(directory, count=100):
     sensor, delays = Sensor(directory), []
     with sensor.daemon() as daemon:
-        started(sensor)
+        sensor.started()
         for number in range(count):
             sensor.log(scans(number))
             began = time.monotonic()
@@ -124,7 +120,7 @@ def latency(directory, count=100):
 def live(directory):
     sensor = Sensor(directory, inputs=[{"type": "interface", "interface": network.NEAR}])
     with network.own_network(), sensor.daemon():
-        started(sensor)
+        sensor.started()
         began = time.monotonic()
         network.send(ethernet(ip(segment(SYN, 0, 40000, port), 6)) for port in range(1, 500))
         eventually(lambda: alerts(sensor.events()))

@@ -22,6 +22,7 @@ from siemguard.lab.traffic.zeek import write_zeek
 from siemguard.model import bundle
 from siemguard.pipeline import Pipeline
 from tests.needs import ROOT
+from tests.servers import eventually
 
 FILE_OUTPUT = {"type": "file", "path": "events.ndjson"}
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -143,6 +144,9 @@ class Sensor:
     def said(self):
         lines = (self.directory / "daemon.txt").read_text().split("\n")[:-1]
         return [json.loads(line)["event"] for line in lines]
+
+    def started(self):
+        return eventually(lambda: "started" in self.said(), 120)
 
     def start(self, *options, **environment):
         command = [sys.executable, "-m", "siemguard", "run", "--config", self.config, *options]

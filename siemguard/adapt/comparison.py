@@ -123,9 +123,8 @@ def _explained(model: Model, values: Array, alerts: Array) -> Array:
         distances = torch.cdist(inputs, model.inputs(others)).numpy()
         return np.asarray(distances.min(axis=1, where=allowed, initial=np.inf))
 
-    label = nearest(taught.values, taught.is_attack == alerts[:, None])
-    against = nearest(replay.values, replay.is_attack != alerts[:, None])
     # A model that `train` made has no labels of its own, and its replay speaks for it.
-    if not len(taught):
-        label = nearest(replay.values, replay.is_attack == alerts[:, None])
+    own = taught if len(taught) else replay
+    label = nearest(own.values, own.is_attack == alerts[:, None])
+    against = nearest(replay.values, replay.is_attack != alerts[:, None])
     return np.asarray(label < _NEARER * against)

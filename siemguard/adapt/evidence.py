@@ -52,8 +52,9 @@ class Evidence:
             return
         drawn = records.get_column("probability", default=pl.Series([None] * len(records)))
         columns = records["target"], flow_ids(records), records["incident"], drawn
+        layout = layout_of(model)
         rows = [
-            (*row, origin, time.time(), layout_of(model), values.tobytes())
+            (*row, origin, time.time(), layout, values.tobytes())
             for *row, values in zip(*columns, records["values"].to_numpy(), strict=True)
         ]
         self._storage.run_each("INSERT OR IGNORE INTO evidence VALUES (?,?,?,?,?,?,?,?)", rows)
@@ -86,8 +87,10 @@ class Evidence:
         found = self.find(model, target, "")
         return found.values if found else None
 
-    def lesson(self, model: Model, verdicts: dict[str, str | None]) -> Lesson:
-        """What the model has learned, revised by these verdicts."""
+    def lesson(self, model: Model, further: dict[str, str | None] | None = None) -> Lesson:
+        """What the model has learned, revised by the stored verdicts and then by any further."""
+        stored = self._storage.run("SELECT target, label FROM verdicts ORDER BY given, rowid")
+        verdicts = dict(stored) | (further or {})
         found = (self.find(model, target, label) for target, label in verdicts.items() if label)
         withdrawn = [target for target, label in verdicts.items() if not label]
         later = Lesson.of(model, list(filter(None, found)))

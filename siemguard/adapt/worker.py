@@ -21,8 +21,7 @@ _QUEUE_LENGTH = 30
 def update_from_state(storage: Storage, settings: Update) -> None:
     rollout = Rollout(storage)
     live = rollout.load()
-    verdicts = dict(storage.run("SELECT target, label FROM verdicts ORDER BY given, rowid"))
-    lesson = Evidence(storage).lesson(live, verdicts)
+    lesson = Evidence(storage).lesson(live)
     if lesson.labels == Lesson.learned_by(live).labels:
         return
     outcome = update(live, lesson, settings.method)

@@ -131,8 +131,7 @@ def _from_state(
     _, storage = open_state(config)
     model = bundle.load(directory) if directory else Rollout(storage).load()
     standing, counts = ledger.resolve(storage, model, labels)
-    verdicts = dict(storage.run("SELECT target, label FROM verdicts ORDER BY given, rowid"))
-    verdicts |= {target: row.label for target, row in standing.items()}
+    verdicts = {target: row.label for target, row in standing.items()}
     return model, Evidence(storage).lesson(model, verdicts), counts
 
 

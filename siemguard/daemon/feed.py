@@ -30,6 +30,7 @@ class Feed:
         self.entry, self.pipeline, self._until_idle = entry, pipeline, until_idle
         self.is_live = entry.type in ("interface", "netflow")  # it cannot be paused
         self._path = state_dir / "inputs" / f"{digest('', entry.name)}.npz"
+        saved = checkpoint.load(self._path) if self._path.exists() else None
         self._open()
         self._is_changed = False
         self._coming: Future[pl.DataFrame | None] | None = None
@@ -37,12 +38,7 @@ class Feed:
         self._records, self._last_record, self._last_flow = 0, time.time(), time.time()
         self._newest: float | None = None
         self.last_drift_event = -float("inf")  # on the input's clock
-        if self._path.exists():
-            try:
-                saved = checkpoint.load(self._path)
-            except BaseException:
-                self.source.close()
-                raise
+        if saved:
             self.source.restore(saved["source"])
             self.pipeline.restore(saved["pipeline"])
             self.last_drift_event = saved["last_drift_event"]

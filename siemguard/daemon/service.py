@@ -9,7 +9,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any
 
 import structlog
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -70,7 +69,7 @@ class Service:
         self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()  # safe in a signal handler
         self._is_stopping = False
         self._feeds: list[Feed] = []
-        self._followed: Any = None  # the state that the pipelines were last brought in line with
+        self._followed: int | None = -1  # the last audit entry that the pipelines have taken up
         self._reported: set[str] = set()
 
     def run(self) -> list[str]:
@@ -250,9 +249,9 @@ class Service:
             log.info("suppressions and behaviours reloaded")
         storage = self._storage
         latest = storage.one("SELECT max(seq) FROM audit")
-        if self._followed == [latest] or not self._delivery.write():
+        if self._followed == latest or not self._delivery.write():
             return
-        self._followed, pointers = [latest], self._rollout.pointers
+        self._followed, pointers = latest, self._rollout.pointers
         live = self._rollout.load(pointers.live)
         shadow = self._rollout.load(pointers.shadow) if pointers.shadow else None
         benign = dict(storage.run("SELECT target, given FROM verdicts WHERE label = 'benign'"))

@@ -15,10 +15,6 @@ from tests.sources import network
 from tests.sources.packets import ethernet, ip, segment
 
 
-def started(sensor):
-    return eventually(lambda: "started" in sensor.said(), 120)
-
-
 def test_a_kill_between_snapshots_loses_and_repeats_nothing(sensor, attack_log):
     flows = attacked_office()
     sensor.run(flows[:2000])
@@ -46,7 +42,7 @@ def small_disk(directory, size):
 
 def test_a_full_disk_pauses_the_input_and_loses_nothing(sensor):
     with small_disk(sensor.state, "64m"), sensor.daemon():
-        started(sensor)
+        sensor.started()
         filler = sensor.state / "filler"
         subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "bs=4k"], capture_output=True)
         sensor.log(attacked_office())
@@ -75,7 +71,7 @@ def test_when_a_kafka_worker_dies_the_other_takes_its_partitions(tmp_path, kafka
         doomed = stack.enter_context(workers[0].start())
         stack.callback(doomed.kill)
         stack.enter_context(workers[1].daemon())
-        assert all(map(started, workers))
+        assert all(map(Sensor.started, workers))
         for partition in range(kafka.PARTITIONS):
             site = office(partition, 60)
             story.port_scan(site, 10, 200)
@@ -92,7 +88,7 @@ def test_when_a_kafka_worker_dies_the_other_takes_its_partitions(tmp_path, kafka
 def test_a_scan_on_a_live_interface_alerts(sensor):
     sensor.configure(inputs=[{"type": "interface", "interface": network.NEAR}])
     with network.own_network(), sensor.daemon():
-        started(sensor)
+        sensor.started()
         network.send(ethernet(ip(segment(SYN, 0, 40000, port), 6)) for port in range(1, 500))
         eventually(lambda: behaviours(sensor.events()) == ["port-scan"])
 
@@ -103,7 +99,7 @@ def test_a_scan_that_softflowd_exports_alerts(sensor):
     write_pcap(site.flows().filter(label="port-scan"), capture := sensor.directory / "a.pcap")
     sensor.configure(inputs=[{"type": "netflow", "port": port}])
     with sensor.daemon():
-        started(sensor)
+        sensor.started()
         options = f"-d -a -v 9 -n 127.0.0.1:{port} -c none -p pid -r {capture.name}"
         subprocess.run([program("softflowd"), *options.split()], cwd=sensor.directory, check=True)
     assert behaviours(sensor.events()) == ["port-scan"]
