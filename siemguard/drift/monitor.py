@@ -1,7 +1,7 @@
 """The drift state of one input, from its windows and the site's own earlier ones."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -21,7 +21,7 @@ Cause: TypeAlias = Literal["attack_burst", "exporter_change", "traffic_change"]
 PERSISTENCE = 3  # windows in a row with the same statistic too high; and calm ones, to leave
 _CLEAR = 1.2  # times its threshold; a window under this counts less, so that a fourth is needed
 _GLARING = 2  # times its threshold, at which one window is enough for a warning
-_WARM_UP_WINDOWS, _MAX_REFERENCE = 12, 128
+_WARM_UP_WINDOWS, _MAX_REFERENCE, _MAX_ACCEPTED = 12, 128, 72
 _RECENT = 48  # spread over the latest day
 _MOVED_SHOWN = 5
 _AFTERMATH = 3600.0  # seconds for which a burst stays in the context of its victims' other flows
@@ -69,10 +69,14 @@ class Monitor:
         """Take the latest windows as normal too, now that a model has been fitted to them."""
         if self.state != "warming_up":
             # Older windows give way evenly, so that no time of day is lost.
-            count = min(len(self._ordinary), _MAX_REFERENCE - len(self._recent))
-            kept = np.linspace(0, len(self._ordinary) - 1, count).astype(int)
-            self.set_reference([*(self._ordinary[at] for at in kept), *self._recent])
-            self._recent = []
+            older = [window for window in self._ordinary if window.is_accepted]
+            count = min(len(older), _MAX_ACCEPTED - len(self._recent))
+            self._ordinary = [
+                *(window for window in self._ordinary if not window.is_accepted),
+                *(older[at] for at in np.linspace(0, len(older) - 1, count).astype(int)),
+                *(replace(window, is_accepted=True) for window in self._recent),
+            ]
+            self._reference, self._streaks, self._recent, self.state = None, {}, [], "stable"
 
     def check(self, windows: Iterable[Window], are_last: bool = False) -> Iterator[Report]:
         for window in windows:

@@ -38,16 +38,17 @@ def view_of(model: Model, window: Window) -> View:
 class Judge:
     """One detector with its thresholds."""
 
-    def __init__(self, name: str, reference: Sequence[View]) -> None:
+    def __init__(self, name: str, reference: Sequence[View], accepted: int = 0) -> None:
+        """The last windows, if they came with updates, set no threshold: they hold a drift."""
         self.detector = detector = create(name)
         detector.fit(reference)
         self._summaries = np.stack([detector.summarise(window) for window in reference])
         # Neighbours in time are alike for reasons that a later window cannot share.
-        count = len(reference)
+        count = len(reference) - accepted
         reach = count // 12
         own = [
-            detector.distances(summary, self._summaries)[far].min(axis=0)
-            for at, summary in enumerate(self._summaries)
+            detector.distances(summary, self._summaries[:count])[far].min(axis=0)
+            for at, summary in enumerate(self._summaries[:count])
             if (far := np.abs(np.arange(count) - at) > reach).any()
         ]
         first = detector.distances(self._summaries[0], self._summaries[:1])
@@ -62,7 +63,10 @@ class Judge:
 class Reference:
     def __init__(self, model: Model, windows: Sequence[Window], names: Sequence[str]) -> None:
         views = [view_of(model, window) for window in windows]
-        self.judges = {name: Judge(name, views) for name in dict.fromkeys(["psi", *names])}
+        accepted = sum(window.is_accepted for window in windows)
+        self.judges = {
+            name: Judge(name, views, accepted) for name in dict.fromkeys(["psi", *names])
+        }
         self.most_alerting = max(window.alerting / window.flows for window in windows)
         self._model, self._values = model, pooled(views, 8000).values
         self._usual: dict[int, float | str | None] = {}

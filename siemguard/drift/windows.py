@@ -23,6 +23,7 @@ class Window:
     alerting: int = 0
     candidates: int = 0  # flows that could have been sampled
     stride: int = 1
+    is_accepted: bool = False  # it joined the reference with an update
     values: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))
 
     def add(self, values: Array, is_alerting: Array, sampled: Array) -> None:

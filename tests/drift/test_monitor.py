@@ -100,6 +100,13 @@ def test_traffic_is_ordinary_once_an_update_has_accepted_it():
     assert set(states(monitor, 4, 3, 50) + states(monitor, 4, 0, 60)) == {"stable"}
 
 
+def test_an_accepted_drift_does_not_hide_a_smaller_one():
+    monitor = Monitor(tables.model())
+    assert states(monitor, 1, 30) == ["warning"]
+    monitor.accept_recent()
+    assert states(monitor, 4, 1, 50)[-1] == "drifted"
+
+
 def test_adaptive_chunks_grow_while_steady_and_shrink_in_drift():
     monitor = Monitor(tables.model(), windows="adaptive")
     steady, drifting = (list(monitor.check(windows(*case))) for case in ((44,), (20, 3)))
