@@ -2,6 +2,8 @@
 
 import gzip
 import struct
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -123,3 +125,10 @@ def made(directory: Path, maker, count):
         maker(partial := path.with_suffix(".partial"), count)
         partial.rename(path)
     return path
+
+
+@contextmanager
+def logged(flows):
+    with tempfile.TemporaryDirectory() as directory:
+        write_zeek(flows, log := Path(directory) / "conn.log")
+        yield log

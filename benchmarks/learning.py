@@ -4,31 +4,21 @@ The queue's labels are looked up in the data set, so they are its authors' own.
 """
 
 import argparse
-import io
 import tempfile
 import time
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from siemguard.cli import app
-from siemguard.errors import SiemguardError
 from siemguard.model.metrics import calibration_error, macro_f1
 from tests.needs import DATA
-
-
-def command(*words):
-    printed = io.StringIO()
-    with redirect_stdout(printed), redirect_stderr(io.StringIO()):
-        app(list(map(str, words)), standalone_mode=False)
-    return printed.getvalue()
+from tests.product import siemguard
 
 
 def scores(folder, name, model):
     output = model.with_suffix(".csv")
-    command(
+    siemguard(
         "scan", folder / f"{name}.csv.gz", "--model", model, "--scores", output, "--threshold", 1
     )
     return pl.read_csv(output, infer_schema_length=None)
@@ -46,7 +36,7 @@ def adapted(folder, base, seed, count, flipped=0.0, method="lora", gated=True):
     pool, queue = folder / "new_pool.csv.gz", base.with_name("queue.csv")
     truth = scores(folder, "new_pool", base)
     if count:
-        command(
+        siemguard(
             "review", pool, "--model", base, "--count", count, "--output", queue, "--seed", seed
         )
     rows = pl.read_csv(queue) if count else truth.select("id", row=pl.int_range(pl.len()))
@@ -56,14 +46,12 @@ def adapted(folder, base, seed, count, flipped=0.0, method="lora", gated=True):
     )
     rows.with_columns(label=np.where(is_attack, "attack", "benign")).write_csv(queue)
     output, began = base.with_name(f"{base.name}+"), time.process_time()
-    try:
-        options = "--labels", queue, "--output", output, "--seed", seed, "--method", method
-        command("adapt", pool, "--model", base, *options, *["--no-gate"] * (not gated))
-    except SiemguardError as error:
-        if not flipped:
-            print(f"    {error}")
-        output = base
-    return output, time.process_time() - began
+    options = "--labels", queue, "--output", output, "--seed", seed, "--method", method
+    result = siemguard(
+        "adapt", pool, "--model", base, *options, *["--no-gate"] * (not gated), code=None
+    )
+    assert not result.code or "the gate refuses" in result.err, result.err
+    return base if result.code else output, time.process_time() - began
 
 
 def recalls(folder, model):
@@ -77,26 +65,28 @@ def recalls(folder, model):
     )
 
 
-def successive(folder, base):
+def successive(folder, bases):
     """Twenty updates of ten labels each; then one more, with a fifth of its labels flipped."""
-    model = base
-    for number in range(20):
-        model, _ = adapted(folder, model, number, 10, gated=False)
-    was, now = recalls(folder, base), recalls(folder, model)
-    family = min(was, key=lambda name: now[name] - was[name])
-    figures = np.array(quality(folder, model))
-    print(
-        f"  20 successive updates, with no gate: {figures.round(4)}; "
-        f"the old family that loses most is {family}, from {was[family]:.3f} to {now[family]:.3f}"
-    )
-    careless = [quality(folder, adapted(folder, model, seed, 30, 0.2)[0]) for seed in range(5)]
-    print(f"  then 30, 20% flipped: worst change in F1 {(careless - figures)[:, :2].min():+.4f}")
+    for seed, base in enumerate(bases):
+        model = base
+        for number in range(20):
+            model, _ = adapted(folder, model, 20 * seed + number, 10, gated=False)
+        was, now = recalls(folder, base), recalls(folder, model)
+        family = min(was, key=lambda name: now[name] - was[name])
+        figures = np.array(quality(folder, model))
+        careless = quality(folder, adapted(folder, model, seed, 30, 0.2)[0]) - figures
+        print(
+            f"  20 successive updates, with no gate: {figures.round(4)}; the old family "
+            f"that loses most is {family}, from {was[family]:.3f} to {now[family]:.3f}; "
+            f"then 30 labels, 20% flipped, change F1 by {careless[:2].min():+.4f} at worst",
+            flush=True,
+        )
 
 
 def measure(folder, scratch, seeds, methods):
     bases = [scratch / f"base{seed}" for seed in range(seeds)]
     for seed, base in enumerate(bases):
-        command("train", folder / "old_train.csv.gz", "--output", base, "--seed", seed)
+        siemguard("train", folder / "old_train.csv.gz", "--output", base, "--seed", seed)
     before = np.array([quality(folder, base) for base in bases])
     print(f"{folder.name}: old F1, new F1, old calibration error, new calibration error")
     print(f"  no update: {before.mean(0).round(4)}", flush=True)
@@ -115,7 +105,7 @@ def measure(folder, scratch, seeds, methods):
             f"worst change in F1 {(after - before)[:, :2].min():+.4f}; {max(seconds):.0f} CPU s",
             flush=True,
         )
-    successive(folder, bases[0])
+    successive(folder, bases)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import polars as pl
 from scipy.stats import kstest, wilcoxon
 
 from benchmarks import drift
-from benchmarks.learning import command
 from siemguard.adapt.methods import METHODS, fitted
 from siemguard.adapt.records import records
 from siemguard.adapt.review import queue
@@ -24,6 +23,7 @@ from siemguard.pipeline import Pipeline
 from siemguard.sources.files import FileSet
 from siemguard.sources.needs import Needs
 from tests.needs import DATA
+from tests.product import siemguard
 
 
 @cache
@@ -39,7 +39,7 @@ def examples(model, task, name):
 def trained(scratch, task, seed, detector="mlp"):
     if not (path := scratch / f"{task}-{detector}-{seed}").exists():
         rows = DATA / "drift" / task / "old_train.csv.gz"
-        command("train", rows, "--output", path, "--seed", seed, "--detector", detector)
+        siemguard("train", rows, "--output", path, "--seed", seed, "--detector", detector)
     return bundle.load(path)
 
 

@@ -11,8 +11,8 @@ import polars as pl
 
 from benchmarks import paper_methods
 from benchmarks.drift import days
-from benchmarks.learning import command
 from tests.needs import DATA
+from tests.product import siemguard
 
 CICIDS = [
     DATA / "drift" / "cicids2017" / f"{name}.csv.gz"
@@ -22,7 +22,10 @@ UNSW = [DATA / "drift" / "unsw-nb15" / f"{name}.csv.gz" for name in ("train", "t
 
 
 def evaluate(output, seeds, inputs, *options):
-    print(command("evaluate", *inputs, "--output", output, "--seeds", seeds, *options), flush=True)
+    print(
+        siemguard("evaluate", *inputs, "--output", output, "--seeds", seeds, *options).out,
+        flush=True,
+    )
 
 
 def static(output, seeds):
@@ -58,7 +61,7 @@ def redteam(output, seeds):
     """The starter model, since the tables have no packets to change."""
     for seed in range(seeds):
         options = "--output", output / f"redteam-{seed}", "--seed", seed
-        print(command("redteam", DATA / "traffic" / "attack", *options), flush=True)
+        print(siemguard("redteam", DATA / "traffic" / "attack", *options).out, flush=True)
 
 
 # Each with its seeds.
