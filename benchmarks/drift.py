@@ -24,6 +24,7 @@ from tests.product import siemguard
 LUFLOW = DATA / "drift" / "luflow"
 TRAINING, BASELINE = ("2020-12-16", "2020-12-21"), ("2020-12-22", "2020-12-23")
 STEADY, JULY = ("2020-12-24", "2020-12-26", "2021-01-01"), ("2020-07-08", "2020-07-09")
+UNTUNED = 20  # the monitor was tuned on offices with lower seeds
 
 
 def days(names):
@@ -163,6 +164,6 @@ if __name__ == "__main__":
             luflow(arguments.seeds, options)
             continue
         for hosts in arguments.hosts:
-            for seed in range(arguments.seeds):
+            for seed in range(UNTUNED, UNTUNED + arguments.seeds):
                 result = SCENARIOS[part](seed, hosts, options)
                 print(f"{part}, {hosts} hosts, seed {seed}: {result}", flush=True)

@@ -52,6 +52,7 @@ class Monitor:
         self._burst = 0.0  # when the latest ended
         self._streaks: dict[str, Array] = {}  # windows in a row, for each statistic
         self._calm = 0
+        self._explained: tuple[Cause | None, list[dict[str, Any]]] | None = None
         if bundle.REFERENCE in model.samples:
             values = bundle.sample(model, bundle.REFERENCE).values
             cuts = np.arange(ENOUGH["table"], len(values), ENOUGH["table"])
@@ -93,13 +94,19 @@ class Monitor:
             return Report(window, "warming_up")
         reference = self._reference or Reference(self._model, self._ordinary, self._names)
         self._reference = reference
-        is_burst = window.alerting / window.flows > max(0.2, 2 * reference.most_alerting)
+        is_burst = window.alerting / window.flows > reference.burst_share
         report = Report(window, self.state, "attack_burst" if is_burst else None)
         if is_burst and self._model.kind == "flows":
             self._burst = window.closed
         if is_enough:
             self._remember(window)
             self._compare(view_of(self._model, window), reference, report)
+        if self.state != "drifted":
+            self._explained = None
+        elif report.moved:
+            self._explained = report.cause, report.moved
+        elif self._explained:  # a calm or thin window within a drift
+            report.cause, report.moved = report.cause or self._explained[0], self._explained[1]
         self._began = (self._began or window.opened) if self.state == "drifted" else None
         if self._began and np.isfinite(self._began):
             report.lasted = round(window.closed - self._began, 1)

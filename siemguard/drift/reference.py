@@ -12,13 +12,14 @@ import numpy as np
 
 from siemguard.drift.detector import View, create, pooled, settled
 from siemguard.drift.windows import Window
+from siemguard.features.context import CONTEXT_FEATURES
 from siemguard.features.extractor import COLUMN
 from siemguard.kernels import Array
 from siemguard.model.model import Model
 
 LEAST_SAMPLE = 50
 _MOST_SAMPLE = 512
-_MARGIN = 1.15
+_MARGIN, _CONTEXT_ROOM, _LEAST_BURST = 1.15, 2, 0.2
 _DRAWS = np.random.default_rng(0).random(4096)
 
 
@@ -67,7 +68,11 @@ class Reference:
         self.judges = {
             name: Judge(name, views, accepted) for name in dict.fromkeys(["psi", *names])
         }
-        self.most_alerting = max(window.alerting / window.flows for window in windows)
+        # Many of a window's flows repeat one host's counts, so those stray further by chance.
+        is_context = [model.kind == "flows" and each in CONTEXT_FEATURES for each in model.features]
+        self.judges["psi"].thresholds[is_context] *= _CONTEXT_ROOM
+        usual = np.quantile([window.alerting / window.flows for window in windows], 0.9)
+        self.burst_share = max(_LEAST_BURST, min(2 * usual, (1 + usual) / 2))  # of flows alerting
         self._model, self._values = model, pooled(views, 8000).values
         self._usual: dict[int, float | str | None] = {}
 
@@ -99,10 +104,22 @@ class Reference:
         """The features that an exporter may give or lack, and how often each was known."""
         is_table = self._model.kind == "table"
         optional = settled(self._model) & [is_table or bool(f.group) for f in self._model.features]
-        return optional, np.isfinite(self._values[:, optional]).mean(axis=0)
+        return optional, self._known_shares(self._values)[optional]
+
+    def _known_shares(self, values: Array) -> Array:
+        """TCP's features are known of TCP flows only, so a window without any says nothing."""
+        known = np.isfinite(values[:, : len(self._model.features)])
+        shares = known.mean(axis=0)
+        if self._model.kind == "flows":
+            is_tcp, of_tcp = (
+                values[:, COLUMN["tcp"]] > 0,
+                [f.group == "tcp" for f in self._model.features],
+            )
+            shares[of_tcp] = known[is_tcp][:, of_tcp].mean(axis=0) if is_tcp.any() else np.nan
+        return np.asarray(shares)
 
     def columns_changed(self, window: View) -> bool:
         """Whether any feature came or went as a whole."""
         optional, before = self._exported
-        now = np.isfinite(window.values[:, optional]).mean(axis=0)
+        now = self._known_shares(window.values)[optional]
         return bool(((np.minimum(before, now) < 0.01) & (np.maximum(before, now) > 0.3)).any())

@@ -10,9 +10,11 @@ from siemguard.cli import app
 from siemguard.daemon import checkpoint
 from siemguard.drift.monitor import Monitor
 from siemguard.drift.windows import Window
+from siemguard.flows.schema import TCP
 from siemguard.lab.traffic import story
 from siemguard.lab.traffic.exporters import in_order_of_ending
 from siemguard.lab.traffic.scenarios import office
+from siemguard.lab.traffic.shapes import datagrams
 from siemguard.lab.traffic.site import DAY, HOUR, MONDAY
 from siemguard.model import bundle
 from siemguard.pipeline import Pipeline
@@ -77,6 +79,18 @@ def test_an_exporter_that_stops_giving_flags_is_named():
     flows = flows.with_columns(pl.when(~is_late).then(pl.col("src_tcp_flags", "dst_tcp_flags")))
     last = watch(flows)[-1]
     assert (last.state, last.cause) == ("drifted", "exporter_change")
+
+
+def test_traffic_without_tcp_is_no_change_of_exporter_and_every_report_says_why():
+    site = office(0, ONSET + 3 * HOUR)
+    times = np.arange(ONSET, ONSET + HOUR, 1.0)
+    site.add(times, site.clients[0], site.servers[0], 514, datagrams(300, 0))
+    flows = site.flows().filter(
+        ~is_late | (pl.col("protocol") != TCP) | (pl.col("start").dt.hour() > 7)
+    )
+    drifted = [report for report in watch(flows) if report.state == "drifted"]
+    assert drifted and all(report.moved for report in drifted)
+    assert not {None, "exporter_change"} & {report.cause for report in drifted}
 
 
 @pytest.mark.parametrize("controller", ["fixed", "adaptive"])
