@@ -55,6 +55,30 @@ def prefetch(typing: Any, address: Any) -> Any:
     return numba.void(numba.int64), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def places_of(typing: Any, byte: Any, address: Any) -> Any:
+    """A bit for each of the 64 bytes from an address on, set where that byte is found."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, lane = ir.VectorType(ir.IntType(8), 64), ir.IntType(32)
+        block = builder.load(builder.inttoptr(arguments[1], kind.as_pointer()), align=1)
+        one = builder.insert_element(kind(None), builder.trunc(arguments[0], kind.element), lane(0))
+        wanted = builder.shuffle_vector(one, one, ir.VectorType(lane, 64)(None))
+        return builder.bitcast(builder.icmp_unsigned("==", block, wanted), ir.IntType(64))
+
+    return numba.int64(numba.int64, numba.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """Its place, or 64 if no bit is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return numba.int64(numba.int64), generate
+
+
 @kernel
 def mix(state: Any, word: Any) -> Any:
     """Fold a word into a 64-bit hash (the SplitMix64 finaliser). Stored ids depend on it."""
@@ -62,6 +86,11 @@ def mix(state: Any, word: Any) -> Any:
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return value ^ (value >> np.uint64(31))
+
+
+def take_records(records: Array, rows: Array) -> Array:
+    """As bytes, since numpy copies a structured array field by field."""
+    return records.view(f"V{records.itemsize}").take(rows).view(records.dtype)
 
 
 def hash_columns(columns: Sequence[Array]) -> Array:

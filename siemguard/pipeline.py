@@ -20,7 +20,7 @@ from siemguard.features.clock import TICK
 from siemguard.features.extractor import COLUMN, FEATURES, Extractor, Run, host_numbers
 from siemguard.features.table import table_values
 from siemguard.flows.schema import CORE
-from siemguard.kernels import Array, Snapshot
+from siemguard.kernels import Array, Snapshot, take_records
 from siemguard.model.model import Model
 from siemguard.model.novelty import Novelty
 from siemguard.sources.needs import Needs
@@ -206,7 +206,7 @@ class Pipeline:
             return rows, rows
         in_batch, is_risky = run.rows.start + rows, risk[rows] >= lane.threshold
         flows, rarity = scored.flows[list(CORE)][in_batch], scored.rarity[in_batch]
-        keys = run.keys.view(f"V{run.keys.itemsize}").take(rows).view(run.keys.dtype)  # as bytes
+        keys = take_records(run.keys, rows)
         suspects = Suspects(flows, keys, run.values.take(rows, 0), risk[rows], rarity, is_risky)
         alerts, owners = lane.flow_alerts(suspects, self.stamp(lane))
         scored.events += alerts

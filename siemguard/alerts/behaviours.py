@@ -101,8 +101,9 @@ class Behaviours:
 
     def match(self, values: Array) -> Array:
         """The position of each flow's behaviour."""
-        columns = {name: values[:, COLUMN[name]] for name in self._read}
-        matches = pl.DataFrame(columns, nan_to_null=True).select(self._first_match)
+        columns = values.T[[COLUMN[name] for name in self._read]]
+        features = pl.DataFrame(columns, self._read, orient="col", nan_to_null=True)
+        matches = features.select(self._first_match)
         return matches.to_series().to_numpy(writable=True)
 
 

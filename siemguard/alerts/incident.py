@@ -51,7 +51,7 @@ class Incident:
         self.last_seen = max(self.last_seen, float(members["watermark"][-1]))
         self.risk = max(self.risk, float(members["risk"].max()))
         for name in _SUMS:
-            self.sums[name] += float(np.nansum(members[name], dtype=np.float64))
+            self.sums[name] += float(members[name].sum())
         for name, seen in self.distinct.items():
             if len(seen) < MAX_DISTINCT:
                 both = np.sort(np.concatenate([seen, members[name]]))

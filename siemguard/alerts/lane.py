@@ -7,7 +7,7 @@ import polars as pl
 
 from siemguard.alerts import events
 from siemguard.alerts.events import Stamp
-from siemguard.alerts.flow_fields import Event, flow_fields
+from siemguard.alerts.flow_fields import Event
 from siemguard.alerts.policy import Policy
 from siemguard.alerts.tracker import Raised, Suspects, Tracker
 from siemguard.alerts.wording import alert_message, reasons_text
@@ -47,7 +47,7 @@ class Lane:
             suspects.keys[row : row + 1],
             suspects.rarity[row],
         )
-        fields = flow_fields(suspects.flows.slice(row, 1), values)
+        fields = suspects.fields(row)
         if tags:
             fields["tags"] = tags
         if np.isfinite(rarity):

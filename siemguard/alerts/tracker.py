@@ -3,21 +3,22 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from siemguard.alerts.behaviours import NOVELTY, SEVERITIES, Behaviour, directions
-from siemguard.alerts.flow_fields import flow_fields
+from siemguard.alerts.flow_fields import Event, flow_fields
 from siemguard.alerts.incident import MEMBER, Incident
 from siemguard.alerts.policy import Policy
 from siemguard.alerts.suppressions import touches
 from siemguard.features.clock import DAY
 from siemguard.features.extractor import COLUMN, host_numbers
 from siemguard.flows.addresses import Networks
-from siemguard.kernels import Array, Snapshot, hash_columns
+from siemguard.kernels import Array, Snapshot, hash_columns, take_records
 
 MAX_OPEN = 10_000  # beyond this, each behaviour's further flows share one incident
 _MAX_KEYS = 20 * MAX_OPEN
@@ -33,6 +34,13 @@ class Suspects:
     risk: Array
     rarity: Array
     is_risky: Array
+    _fields: dict[int, Event] = field(default_factory=dict)
+
+    def fields(self, row: int) -> Event:
+        """Kept, since the flow that opens an incident also gives its first alert."""
+        if row not in self._fields:
+            self._fields[row] = flow_fields(self.flows.slice(row, 1), self.values[row])
+        return deepcopy(self._fields[row])
 
 
 class Raised(NamedTuple):
@@ -79,7 +87,7 @@ class Tracker:
                 raised += [] if incident.silent else [Raised(incident, row, incident.level, tags)]
         owners = np.array(list(names), object)[numbers]
         for rows in _groups(numbers, np.zeros_like(numbers), np.flatnonzero(numbers)):
-            self.open[owners[rows[0]]].add(members if len(rows) == len(members) else members[rows])
+            self.open[owners[rows[0]]].add(take_records(members, rows))
         return raised, owners
 
     def _muted(self, matches: Array, suspects: Suspects) -> Array:
@@ -151,7 +159,7 @@ class Tracker:
         if silent or len(self.open) >= MAX_OPEN:
             key, side = int(digest("", behaviour.id, day, silent)[:16], 16), None
         if key not in self._by_key:
-            opening = flow_fields(suspects.flows.slice(row, 1), suspects.values[row])
+            opening = suspects.fields(row)
             name = self._by_key[key] = digest("i", key, opening["siemguard"]["flow"]["id"])
             subject = tuple(member[side].tolist()) if side else None
             self.open[name] = Incident(name, behaviour, opening, subject, silent=silent)
@@ -201,7 +209,7 @@ def _members(suspects: Suspects) -> Array:
     members["end"] = members["start"] + suspects.flows["duration"].fill_null(0).to_numpy()
     members["risk"], members["failed"] = suspects.risk, values[:, COLUMN["failed"]]
     for name in ("packets", "bytes"):
-        members[name] = suspects.flows[name].to_numpy()
+        members[name] = np.nan_to_num(suspects.flows[name].to_numpy())
     return members
 
 

@@ -13,7 +13,7 @@ from siemguard import __version__
 from siemguard.cli import daemon, files, lab, learning, models, setup
 from siemguard.errors import SiemguardError
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 app = typer.Typer(
     help="Calibrated network intrusion alerts for a SIEM, from packet captures and flow logs.",
@@ -46,9 +46,12 @@ def _tune_runtime() -> None:
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(name, "1")
     # Each thread would otherwise keep its own pool of freed memory, in polars and in glibc.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
+    # The one pool is kept from batch to batch, since fresh pages cost a tenth of a scan.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0,dirty_decay_ms:5000")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 96 << 20)
     # Imports make millions of lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)

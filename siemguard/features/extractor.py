@@ -17,6 +17,7 @@ from siemguard.kernels import Array, Snapshot, hash_columns, kernel
 FEATURES = [*FLOW_FEATURES, *CONTEXT_FEATURES]
 COLUMN = {feature.name: column for column, feature in enumerate(FEATURES)}
 CATALOGUE = {feature.name: feature for feature in [*FEATURES, *PACKET_FEATURES]}
+_ROWS_TRANSPOSED = 64  # stay in the CPU's cache
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Extractor:
         own = flow_features(flows, self.home)
         width = len(FEATURES) + with_statistics * len(PACKET_FEATURES)
         values = np.empty((len(flows), width), np.float32)
-        _transpose(np.ascontiguousarray(own.to_numpy(writable=True).T), values)
+        _transpose(tuple(map(_read_only, own)), values)
         if with_statistics:
             statistics = conform(flows, STATISTICS).select(pl.col(*STATISTICS).cast(pl.Float32))
             values[:, len(FEATURES) :] = statistics.to_numpy()
@@ -80,11 +81,21 @@ class Extractor:
         self.context.restore(snapshot["context"])
 
 
+def _read_only(column: pl.Series) -> Array:
+    """Shared or copied, every column must be of one type to a kernel."""
+    array = column.to_numpy()
+    array.flags.writeable = False
+    return array
+
+
 @kernel
-def _transpose(columns: Array, rows: Array) -> None:
-    for row in range(len(rows)):
-        for column in range(len(columns)):
-            rows[row, column] = columns[column, row]
+def _transpose(columns: tuple[Array, ...], rows: Array) -> None:
+    for first in range(0, len(rows), _ROWS_TRANSPOSED):
+        block = rows[first : first + _ROWS_TRANSPOSED]
+        for at in range(len(columns)):
+            column = columns[at][first:]
+            for row in range(len(block)):
+                block[row, at] = column[row]
 
 
 def host_numbers(high: Array, low: Array) -> Array:

@@ -1,5 +1,6 @@
 """Features that one flow gives by itself."""
 
+import numpy as np
 import polars as pl
 
 from siemguard.features.catalogue import Feature
@@ -113,15 +114,23 @@ def _statistic_unit(name: str) -> str:
 PACKET_FEATURES = [Feature(name, _statistic_unit(name), group="statistics") for name in STATISTICS]
 
 
+def _as_number(feature: Feature, value: pl.Expr) -> pl.Expr:
+    """Without nulls, so that numpy can share its memory."""
+    unknown, no, yes = (pl.lit(number, pl.Float32) for number in (np.nan, 0, 1))
+    is_always_known = not feature.group and feature.name != "answered"
+    if feature.unit == "yes/no" and is_always_known:
+        return pl.when(value).then(yes).otherwise(no)  # twice as fast as a cast
+    return value.cast(pl.Float32).fill_null(unknown)
+
+
+_NUMBERS = [_as_number(*each).alias(each[0].name) for each in FLOW_FEATURES.items()]
+
+
 def flow_features(flows: pl.DataFrame, home: Home) -> pl.DataFrame:
     def at_home(side: str) -> pl.Series:
         return pl.Series(
             home.contains(flows[f"{side}_high"].to_numpy(), flows[f"{side}_low"].to_numpy())
         )
 
-    located = flows.with_columns(from_home=at_home("src"), to_home=at_home("dst")).lazy()
-    columns = (
-        expression.cast(pl.Float32).alias(feature.name)
-        for feature, expression in FLOW_FEATURES.items()
-    )
-    return located.select(columns).collect(engine="in-memory")
+    located = flows.with_columns(from_home=at_home("src"), to_home=at_home("dst"))
+    return located.lazy().select(_NUMBERS).collect(engine="in-memory")

@@ -93,15 +93,23 @@ class Networks:
     """A set of networks that whole columns of addresses are tested against."""
 
     def __init__(self, networks: Iterable[Network]) -> None:
-        self._prefixes = []
+        prefixes = []
         for network in networks:
             mapped = IPV4_MAPPED if network.version == 4 else 0
             base = int(network.network_address) | mapped
             mask = (1 << 128) - 1 - int(network.hostmask)
-            self._prefixes.append((*divmod(base, 1 << 64), *divmod(mask, 1 << 64)))
+            prefixes.append((*divmod(base, 1 << 64), *divmod(mask, 1 << 64)))
+        self._prefixes = np.array(prefixes, np.uint64).reshape(-1, 4)
 
     def contain(self, high: Array, low: Array) -> Array:
         inside = np.zeros(len(high), bool)
-        for base_high, base_low, mask_high, mask_low in self._prefixes:
-            inside |= (high & mask_high == base_high) & (low & mask_low == base_low)
+        _contain(self._prefixes, np.array(high, np.uint64), np.array(low, np.uint64), inside)
         return inside
+
+
+@kernel
+def _contain(prefixes: Array, high: Array, low: Array, inside: Array) -> None:
+    for at in range(len(prefixes)):
+        base_high, base_low, mask_high, mask_low = prefixes[at]
+        for row in range(len(inside)):
+            inside[row] |= (high[row] & mask_high == base_high) & (low[row] & mask_low == base_low)

@@ -34,7 +34,7 @@ def community_ids(flows: pl.DataFrame) -> pl.Series:
     """One id per flow; null where the source left out part of the key."""
     key = flows.select(*ADDRESS_WORDS, "src_port", "dst_port", "protocol")
     src_high, src_low, dst_high, dst_low, src_port, dst_port, protocol = (
-        column.fill_null(0).to_numpy() for column in key
+        column.to_numpy() for column in key.select(pl.all().fill_null(0))
     )
     is_icmp = np.isin(protocol, (ICMP, ICMP6))
     has_ports = is_icmp | np.isin(protocol, (TCP, UDP, SCTP))

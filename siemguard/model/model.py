@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Kind: TypeAlias = Literal["flows", "table"]
 
 WEIGHTS, TREES, RENEWAL = "weights.safetensors", "trees.json", "renewal.json"
-_ROWS_AT_ONCE = 1024  # stays in the CPU's cache
+_ROWS_AT_ONCE = 2048  # stays in the CPU's cache
 _PATH_STEPS = 24
 _REASONS = 5
 

@@ -22,6 +22,7 @@ _MEMORY_STAGES = 14 * 24
 _SUSTAINED_FLOWS, _SUSTAINED_TICKS = 10, 3
 _MAX_CANDIDATES = 10_000
 _LEVELS = 2048  # of strangeness, in steps of one bit
+_STEPS_PER_BIT = 1 << 16  # whole numbers add up sooner
 _NEWEST, _WAITING, _REFERENCE = range(3)
 
 
@@ -45,24 +46,27 @@ class Novelty:
     def _refresh(self) -> None:
         counts, levels = self._counts[_REFERENCE] + 0.5, self._levels[_REFERENCE]
         surprise = -np.log2(counts / counts.sum(1, keepdims=True)) * self._steady[:, None]
-        self._surprise = surprise.astype(np.float32)
+        self._surprise = (surprise * _STEPS_PER_BIT).round().astype(np.int32).ravel()
         self._p_values = (1 + levels[::-1].cumsum()[::-1]) / (1 + levels.sum())
         self._is_warm = self.warm_up == 1
 
+    def _measure(self, values: Array, are_counted: Array) -> tuple[Array, Array]:
+        """Each flow's strangeness, and the histograms of those that are counted."""
+        levels, counts = np.empty(len(values), np.int64), np.zeros_like(self._surprise)
+        _score(self._encoder.bins(values), self._surprise, are_counted, counts, levels)
+        return levels, counts.reshape(-1, BINS)
+
     def rarity(self, values: Array, may_learn: Array) -> Array:
         """P-values, or NaN during the warm-up."""
-        levels = np.empty(len(values), np.int64)
-        _score(self._encoder.bins(values), self._surprise, may_learn, self._counts[_NEWEST], levels)
+        levels, counts = self._measure(values, may_learn)
+        self._counts[_NEWEST] += counts
         if self._counts[_REFERENCE].any():
             self._levels[_NEWEST] += np.bincount(levels[may_learn], minlength=_LEVELS)
         return self._p_values[levels] if self._is_warm else np.full(len(values), np.nan)
 
     def accept(self, values: Array) -> None:
         """Add flows that an analyst called benign, each as a hundredth of the reference."""
-        counts, levels = np.zeros_like(self._counts[0]), np.empty(len(values), np.int64)
-        _score(
-            self._encoder.bins(values), self._surprise, np.ones(len(values), bool), counts, levels
-        )
+        _, counts = self._measure(values, np.ones(len(values), bool))
         self._counts[_REFERENCE] += (
             counts * max(self._counts[_REFERENCE, 0].sum() / 100, 1) / len(values)
         )
@@ -114,12 +118,11 @@ class Novelty:
 
 
 @kernel
-def _score(bins: Array, surprise: Array, may_learn: Array, counts: Array, levels: Array) -> None:
+def _score(bins: Array, surprise: Array, are_counted: Array, counts: Array, levels: Array) -> None:
     for row in range(len(bins)):
-        own, total = bins[row], np.float32(0)
+        own, total, weight = bins[row], 0, np.int32(are_counted[row])
         for column in range(len(own)):
-            total += surprise[column, own[column]]
-        levels[row] = min(int(total), _LEVELS - 1)
-        if may_learn[row]:
-            for column in range(len(own)):
-                counts[column, own[column]] += 1
+            cell = np.uint64(column * BINS + own[column])
+            total += surprise[cell]
+            counts[cell] += weight
+        levels[row] = min(total // _STEPS_PER_BIT, _LEVELS - 1)

@@ -10,6 +10,10 @@ from siemguard.kernels import Array
 from siemguard.sources.tally import Tally
 
 
+def rows_where(holds: pl.Series) -> Array:
+    return np.flatnonzero((holds.fill_null(False) if holds.has_nulls() else holds).to_numpy())
+
+
 def joined(cells: pl.DataFrame, columns: list[str]) -> pl.Series:
     """One column from its alternative spellings, of which there may be none."""
     if len(columns) == 1:
@@ -22,9 +26,10 @@ def looked_up(
     text: pl.Series, meaning: Callable[[str], float | None], dtype: type[pl.DataType]
 ) -> pl.Series:
     """For a column with few distinct cells, each of which is read once."""
-    distinct = text.drop_nulls().unique().to_list()
-    codes = text.cast(pl.Enum(distinct)).to_physical()
-    return pl.Series(text.name, list(map(meaning, distinct)), dtype).gather(codes)
+    spellings = pl.Categories.random()  # its own, so that none outlasts the batch
+    codes = text.cast(pl.Categorical(spellings))
+    meanings = [meaning(each) for each in spellings if each is not None]
+    return pl.Series(text.name, meanings, dtype).gather(codes.to_physical())
 
 
 @dataclass
@@ -34,8 +39,8 @@ class Batch:
     tally: Tally
     good: Array
 
-    def drop(self, rows: pl.Series) -> Array:
-        dropped = np.flatnonzero(rows.fill_null(False).to_numpy() & self.good)
+    def drop(self, rows: Array) -> Array:
+        dropped = rows[self.good[rows]]
         self.good[dropped] = False
         return dropped
 
@@ -43,8 +48,11 @@ class Batch:
         """Reject the rows whose text did not parse."""
         if parsed.null_count() == (0 if required else text.null_count()):
             return
-        is_blank = text.str.strip_chars().is_in(["", "-"]).fill_null(True)
-        bad = self.drop(parsed.is_null() & (~is_blank | required))
+        rows = rows_where(parsed.is_null())
+        if not required:
+            is_blank = text.gather(rows).str.strip_chars().is_in(["", "-"]).fill_null(True)
+            rows = rows[~is_blank.to_numpy()]
+        bad = self.drop(rows)
         if len(bad):
             cell = text[int(bad[0])]
             found = "is empty" if cell is None else f"is {cell[:40]!r}"

@@ -21,7 +21,7 @@ MAX_LINE_BYTES = 1 << 20
 
 
 class TextDecoder:
-    chunk_bytes = 12 << 20
+    chunk_bytes = 10 << 20
 
     def __init__(self, head: bytes, needs: Needs, tally: Tally) -> None:
         self._needs, self._tally = needs, tally
@@ -69,19 +69,20 @@ class TextDecoder:
         if self._layout.is_zeek_tsv and at < end:  # logs joined end to end can differ in columns
             if text.startswith(ZEEK_HEADER, at):
                 self._adopt(zeek_layout(text[at : text.index(b"\n", at)].decode(errors="replace")))
-            end = text.find(b"\n" + ZEEK_HEADER, at, end) + 1 or end
+            if (comment := text.find(b"#", at, end)) >= 0:  # one byte is found far sooner
+                end = text.find(b"\n" + ZEEK_HEADER, max(comment - 1, at), end) + 1 or end
         if at < end:
-            self._read(text[at:end])
+            self._read(memoryview(text)[at:end])
         return end
 
-    def _read(self, lines: bytes) -> None:
+    def _read(self, lines: bytes | memoryview) -> None:
         rows = parse_lines(lines, self._layout, self._converter.wanted)
         first, self._line = self._line + 1, self._line + rows.line_count
         places = np.arange(len(rows.lines)) + np.searchsorted(rows.bad_lines, rows.lines)
         places += self._tally.records
         self._tally.records += len(rows.lines) + len(rows.bad_lines)
         if len(rows.bad_lines):
-            self._reject(lines, rows.bad_lines, first)
+            self._reject(bytes(lines), rows.bad_lines, first)
         cells, numbers = rows.cells, first + rows.lines
         spellings = dict(zip(self._converter.columns, self._layout.spellings, strict=True))
         is_header = pl.all_horizontal(

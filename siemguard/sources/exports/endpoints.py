@@ -7,7 +7,7 @@ from siemguard.flows.community_id import icmp_counterparts
 from siemguard.flows.protocols import PROTOCOL_NUMBERS, WITH_PORTS
 from siemguard.flows.schema import ICMP, ICMP6, SIDES, UDP
 from siemguard.sources.exports import values
-from siemguard.sources.exports.batch import Batch, looked_up
+from siemguard.sources.exports.batch import Batch, looked_up, rows_where
 
 _SPELLINGS = {
     **PROTOCOL_NUMBERS,
@@ -19,7 +19,6 @@ _SPELLINGS = {
     **{"ipv6-no": 59, "ospfigp": 89, "igrp": 9},
     **dict.fromkeys(("unknown_transport", "unknown", "unas"), -1),  # the exporter does not know
 }
-_IS_ICMP = pl.col("protocol").is_in([ICMP, ICMP6])
 
 
 def read_endpoints(batch: Batch, text: dict[str, pl.Series], required: bool) -> pl.DataFrame:
@@ -32,9 +31,9 @@ def read_endpoints(batch: Batch, text: dict[str, pl.Series], required: bool) -> 
     if "protocol_number" in text:
         protocol = protocol.fill_null(_protocols(batch, text["protocol_number"]))
     # For other protocols, exporters write zero or whatever else they have, such as ESP's SPI.
-    has_ports = protocol.is_in(WITH_PORTS).fill_null(True)
+    lacks_ports = ~protocol.is_in(WITH_PORTS).fill_null(True)
     for side in SIDES:
-        port = text[f"{side}_port"].set(~has_ports, None)
+        port = text[f"{side}_port"].set(lacks_ports, None)
         columns[f"{side}_port"] = values.numbers(port).cast(pl.UInt16, strict=False)
         batch.check(port, columns[f"{side}_port"])
     return pl.DataFrame({**columns, "protocol": protocol})
@@ -46,19 +45,24 @@ def _protocols(batch: Batch, text: pl.Series) -> pl.Series:
     return numbers.cast(pl.UInt8, strict=False)
 
 
-def standard_icmp(flows: pl.DataFrame, type_and_code: pl.DataFrame | None) -> pl.DataFrame:
+def standard_icmp(
+    flows: pl.DataFrame, inputs: pl.DataFrame, type_and_code: list[pl.Expr]
+) -> pl.DataFrame:
     """Put the type and its counterpart in the ports. Zeek also calls ICMPv6 icmp."""
-    if not flows.select(_IS_ICMP.any()).item():
+    rows = rows_where((flows["protocol"] == ICMP) | (flows["protocol"] == ICMP6))
+    if not len(rows):
         return flows
-    if type_and_code is not None:
-        flows = flows.with_columns(
-            pl.when(_IS_ICMP).then(value).otherwise(port).alias(port)
-            for port, value in zip(("src_port", "dst_port"), type_and_code, strict=True)
+    icmp, ports = flows[rows], ("src_port", "dst_port")
+    if type_and_code:
+        icmp = icmp.with_columns(
+            inputs[rows].with_columns(map(pl.Expr.alias, type_and_code, ports))[ports]
         )
     over_ipv6 = (pl.col("src_high") != 0) | (pl.col("dst_high") != 0)
-    is_misnamed = (pl.col("protocol") == ICMP) & over_ipv6
-    flows = flows.with_columns(protocol=pl.when(is_misnamed).then(ICMP6).otherwise("protocol"))
-    types = flows["src_port"].fill_null(255).to_numpy()
-    reply = pl.Series(icmp_counterparts(flows["protocol"].fill_null(0).to_numpy(), types))
+    icmp = icmp.with_columns(protocol=pl.when(over_ipv6).then(ICMP6).otherwise("protocol"))
+    types = icmp["src_port"].fill_null(255).to_numpy()
+    reply = pl.Series(icmp_counterparts(icmp["protocol"].to_numpy(), types))
     dst_port = pl.when(reply >= 0).then(reply).otherwise("dst_port")
-    return flows.with_columns(dst_port=dst_port.cast(pl.UInt16))
+    icmp = icmp.with_columns(dst_port=dst_port.cast(pl.UInt16))
+    return flows.with_columns(
+        flows[name].scatter(rows, icmp[name]) for name in (*ports, "protocol")
+    )

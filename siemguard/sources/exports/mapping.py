@@ -6,7 +6,7 @@ from siemguard.flows.files import restore_formula
 from siemguard.flows.labels import normalise_label
 from siemguard.flows.schema import CORE, FLAG_NAMES, KNOWN, SIDES, STATISTICS, TCP, conform
 from siemguard.sources.exports import values
-from siemguard.sources.exports.batch import Batch, joined
+from siemguard.sources.exports.batch import Batch, joined, rows_where
 from siemguard.sources.exports.endpoints import read_endpoints, standard_icmp
 from siemguard.sources.exports.profile import (
     ENDPOINT_FIELDS,
@@ -86,19 +86,16 @@ class Mapping:
         text = {name: self._source(cells, name) for name in self._inputs}
         inputs = pl.DataFrame([self._parse(each) for each in text.values()] or [joined(cells, [])])
         for reason, rows in self._skips.items():
-            batch.tally.skipped[reason] += len(batch.drop(inputs.select(rows).to_series()))
+            skipped = batch.drop(rows_where(inputs.select(rows).to_series()))
+            batch.tally.skipped[reason] += len(skipped)
         start = self._time(batch, "start", self.addressed)
         fields = {name: self.field(cells, name) for name in (*ENDPOINT_FIELDS, *self._fields)}
         flows = read_endpoints(batch, fields, self.addressed).insert_column(0, start)
         for name in self._inputs:
             batch.check(text[name], inputs[name])
 
+        flows = standard_icmp(flows, inputs, [_plausible(v, pl.UInt16()) for v in self._icmp])
         measured = inputs.lazy().with_columns(pl.lit(self._link_header).alias(LINK_HEADER))
-        icmp = measured.select(
-            _plausible(value, pl.UInt16()).alias(name)
-            for name, value in zip(("type", "code"), self._icmp, strict=False)
-        )
-        flows = standard_icmp(flows, icmp.collect(engine="in-memory") if self._icmp else None)
         for name, value in self._columns.items():
             measured = measured.with_columns(_plausible(value, KNOWN[name]).alias(name))
         flows = flows.hstack(measured.select(list(self._columns)).collect(engine="in-memory"))

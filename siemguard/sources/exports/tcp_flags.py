@@ -1,6 +1,7 @@
 """Each side's TCP flags, from the notations that exporters use for them."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeAlias
 
 import polars as pl
@@ -25,6 +26,7 @@ def _union(letters: str, meanings: dict[str, int]) -> int:
     return flags
 
 
+@lru_cache(4096)
 def zeek_history(history: str) -> _Flags:
     return _union(history, _ZEEK_LETTERS), _union(history.swapcase(), _ZEEK_LETTERS)
 
@@ -33,6 +35,7 @@ def zeek_state(state: str) -> _Flags:
     return zeek_history(_ZEEK_STATES[state]) if state in _ZEEK_STATES else None
 
 
+@lru_cache(4096)
 def argus_state(state: str) -> _Flags:
     src, separator, dst = state.partition("_")
     return (_union(src, _FLAG_LETTERS), _union(dst, _FLAG_LETTERS)) if separator else None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
+from siemguard.sources.exports.batch import rows_where
 from siemguard.sources.exports.tcp_flags import flag_letters
 
 
@@ -15,7 +16,7 @@ def first_that_reads(
     for parser in parsers[1:]:
         if values.null_count() == text.null_count():
             break
-        unread = (values.is_null() & text.is_not_null()).arg_true()
+        unread = rows_where(values.is_null() & text.is_not_null())
         values.scatter(unread, parser(text.gather(unread).str.strip_chars()))
     return values
 
