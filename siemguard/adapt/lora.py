@@ -21,6 +21,9 @@ _LEAST_STEPS, _MOST_STEPS = 500, 1400
 _JITTER = 0.2  # spreads a few labels over their neighbourhoods; in standard deviations
 _LEEWAY = 0.9  # further jitter of a benign flow's circumstances
 _FEW_LABELS = 200
+# A model of flows knows far more than its replay shows, so it is also held in place around each
+# replayed flow. On tables that costs more on new attacks than it saves on old ones.
+_REPLAY_JITTER = 0.25
 
 
 @dataclass(frozen=True)
@@ -62,15 +65,20 @@ class Lora:
         leeway = _LEEWAY * torch.from_numpy(circumstantial[base.encoder.owners])
         adapter = [_blank(weight, generator) for weight, _ in base.base]
 
+        def log_odds(layers: network.Layers, batch: Tensor) -> Tensor:
+            return base.calibrator.slope * network.logits(layers, batch) + base.calibrator.intercept
+
         def loss_at(step: int) -> Tensor:
             project(base.base, adapter)
-            batch = inputs[batches[step]]
-            rows = batches[step, :taught_rows]
+            batch, wanted = inputs[batches[step]], targets[batches[step]]
             noise = torch.randn(taught_rows, batch.shape[1], generator=generator)
-            batch[:taught_rows] += noise * (jitter + leeway * (1 - targets[rows, None]))
-            outputs = network.logits(network.merged(base.base, adapter), batch)
-            scaled = base.calibrator.slope * outputs + base.calibrator.intercept
-            return binary_cross_entropy_with_logits(scaled, targets[batches[step]])
+            batch[:taught_rows] += noise * (jitter + leeway * (1 - wanted[:taught_rows, None]))
+            if self.replay and base.kind == "flows":
+                old = slice(taught_rows, taught_rows + draws[1].shape[1])
+                batch[old] += _REPLAY_JITTER * torch.randn(batch[old].shape, generator=generator)
+                wanted[old] = log_odds(base.base, batch[old]).sigmoid()
+            outputs = log_odds(network.merged(base.base, adapter), batch)
+            return binary_cross_entropy_with_logits(outputs, wanted)
 
         network.optimise(adapter, loss_at, steps, rate=1e-2, decay=0.0)
         project(base.base, adapter)
