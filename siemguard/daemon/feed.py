@@ -98,10 +98,6 @@ class Feed:
         return events
 
     @property
-    def is_drained(self) -> bool:
-        return bool(getattr(self.source, "is_caught_up", True))
-
-    @property
     def is_due(self) -> bool:
         return self._is_changed and not self._coming and time.monotonic() >= self._next_save
 
@@ -115,17 +111,9 @@ class Feed:
             "last_drift_event": self.last_drift_event,
         }
         checkpoint.save(snapshot, self._path)
-        if commit := getattr(self.source, "commit", None):
-            commit()
+        self.source.commit()
         self._is_changed = False
         self._next_save = max(self._next_save, began + (time.monotonic() - began) / _SAVING_SHARE)
-
-    def faults(self, settled: bool = True) -> list[str]:
-        if isinstance(self.source, Follower):
-            return self.source.faults(settled)
-        if not getattr(self.source, "is_present", True):
-            return [f"{self.entry.name} is gone"]
-        return list(getattr(self.source, "faults", list)())
 
     def health(self) -> dict[str, Any]:
         tally, now = self.source.tally, time.time()
@@ -139,7 +127,7 @@ class Feed:
             "skipped": tally.skipped.total(),
             "rejected": tally.rejected.total() - tally.rejected[DROPPED],
             "dropped": tally.rejected[DROPPED],
-            "faults": self.faults(),
+            "faults": self.source.faults(),
         }
 
     def status(self) -> dict[str, Any]:

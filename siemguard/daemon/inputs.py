@@ -1,21 +1,49 @@
-"""Opening a configured input."""
+"""What the daemon needs of an input, and opening a configured one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Protocol
+
+import polars as pl
 
 from siemguard.config import FileInput, Input, InterfaceInput, NetflowInput
+from siemguard.errors import SiemguardError
+from siemguard.kernels import Snapshot
+from siemguard.sources.capture import tshark
 from siemguard.sources.follow import Follower
 from siemguard.sources.needs import Needs
+from siemguard.sources.tally import Tally
 
-if TYPE_CHECKING:
-    from siemguard.sources.capture.live import LiveInterface
-    from siemguard.sources.kafka import KafkaSource
-    from siemguard.sources.netflow.collector import NetflowCollector
 
-Reader: TypeAlias = "Follower | LiveInterface | NetflowCollector | KafkaSource"
+class Reader(Protocol):
+    @property
+    def tally(self) -> Tally: ...
+
+    @property
+    def is_caught_up(self) -> bool:
+        """Whether an empty `read` means that nothing is waiting."""
+
+    def read(self) -> pl.DataFrame | None: ...
+
+    def finish(self) -> pl.DataFrame | Iterator[pl.DataFrame]:
+        """What it still holds, when no more is to be waited for."""
+
+    def faults(self, settled: bool = True) -> list[str]:
+        """By default, not those that may pass in a moment."""
+
+    def snapshot(self) -> Snapshot: ...
+
+    def restore(self, snapshot: Snapshot) -> None: ...
+
+    def commit(self) -> None:
+        """The last snapshot is on disk."""
+
+    def close(self) -> None: ...
 
 
 def file_needs(entry: FileInput, needs: Needs) -> Needs:
+    if entry.tshark and not tshark.is_installed():
+        raise SiemguardError(f"{entry.name} has tshark = true; {tshark.HOW_TO_INSTALL}")
     settings = entry.model_dump(exclude={"type", "path", "profiles"})
     return replace(needs, profiles=tuple(entry.profiles), **settings)
 

@@ -200,7 +200,7 @@ class Service:
         self._settle()
         if self._delivery.is_full or self._delivery.disk_fault:
             return self._delivery.is_stuck
-        return all(feed.is_drained or feed.faults() for feed in self._feeds)
+        return all(feed.source.is_caught_up or feed.source.faults() for feed in self._feeds)
 
     def _wind_down(self, ending: list[Feed]) -> None:
         self._settle()
@@ -219,7 +219,7 @@ class Service:
         for job in JOBS:
             self._learning.run(job)
         self._do(self._follow_state)
-        faults = [fault for feed in self._feeds for fault in feed.faults(settled=False)]
+        faults = [fault for feed in self._feeds for fault in feed.source.faults(settled=False)]
         faults += self._delivery.drain(lambda: self._is_stopping)
         self._do(self._report_health)
         return faults + [self._delivery.disk_fault] * bool(self._delivery.disk_fault)

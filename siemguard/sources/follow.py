@@ -6,6 +6,7 @@ on from where its original was left.
 
 import glob
 import hashlib
+import logging
 import os
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ import polars as pl
 
 from siemguard.errors import FormatError
 from siemguard.kernels import Snapshot
+from siemguard.sources.archives import is_archive_name, relatives
 from siemguard.sources.capture.meter import Meter
 from siemguard.sources.capture.statistics import to_flows
 from siemguard.sources.files import check_needs, describe_fault, open_source
@@ -44,9 +46,13 @@ class _Known:
     fault: str = ""
     last_seen: float = 0.0
     is_matched: bool = True  # by the pattern, and not found beside a file that was
+    is_whole: bool = False  # it was read to its end after it had been rotated
+
+    def has_head(self, head: bytes) -> bool:
+        return _digest(head) == self.head_digest
 
     def began_with(self, head: bytes) -> bool:
-        return _digest(head[: self.head_bytes]) == self.head_digest
+        return self.has_head(head[: self.head_bytes])
 
 
 @dataclass
@@ -55,10 +61,21 @@ class _Open:
     file: BufferedReader
     source: FileSource
     is_plain: bool  # neither compressed nor Parquet, so it can be read on as it grows
+    has_left: bool = False  # the pattern
 
 
 def _digest(head: bytes) -> str:
     return hashlib.sha256(head).hexdigest()
+
+
+def _head(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            window = Window(file)
+            window.fill(_HEAD_BYTES - len(window.data))
+            return window.data.tobytes()
+    except (OSError, FormatError):
+        return b""  # opening it reports the fault
 
 
 def _inode(status: os.stat_result) -> str:
@@ -91,7 +108,9 @@ class Follower:
         self._closed = Tally()
         self._next_look = 0.0
         self._last_read = time.monotonic()
-        self._lost: set[Path] = set()  # where files were that have since been renamed or emptied
+        self._lost: list[_Known] = []  # renamed or emptied since the last look
+        self._has_looked = False
+        self.is_caught_up = True  # whenever `read` has nothing
         self.waits_for_packets = True  # let open flows expire by the wall clock
 
     @property
@@ -103,7 +122,7 @@ class Follower:
 
     def faults(self, settled: bool = True) -> list[str]:
         present = [known for known in self._known if known.inode]
-        if not present:
+        if not present and self._has_looked:
             return [f"{self._pattern}: no such file"]
         latest = time.time() - _SETTLED * settled
         # An empty file beside others is a log that has just been rotated.
@@ -138,6 +157,9 @@ class Follower:
         while self._meter.open_flows:
             yield to_flows(self._meter.flush(BATCH_FLOWS), self._needs.statistics)
 
+    def commit(self) -> None:
+        """The snapshot holds every position."""
+
     def close(self) -> None:
         for each in list(self._open):
             self._close(each)
@@ -155,6 +177,10 @@ class Follower:
                 known.last_seen = now
             elif known.inode:
                 self._retire(known)
+        for each in self._open:
+            if each.known.is_matched and each.known.inode not in found and not each.has_left:
+                each.has_left = True
+                self._lost.append(each.known)
         self._known = [known for known in self._known if now - known.last_seen < _REMEMBERED]
         by_inode = {known.inode: known for known in self._known}
         for inode, (path, status) in found.items():
@@ -164,46 +190,58 @@ class Follower:
                 status.st_mtime,
             )
             if inode not in being_read and not is_unchanged:
-                self._queue(path, status, before, must_be_known=False)
-        # What was written just before a rotation may lie in a file that the pattern misses.
+                self._queue(path, status, before)
         for lost in self._lost:
-            for path in lost.parent.glob(glob.escape(lost.name.split(".")[0]) + "*"):
-                status = _status(path)
-                if status and _inode(status) not in found and now - status.st_mtime < _REMEMBERED:
-                    self._queue(path, status, None, must_be_known=True)
-        self._lost.clear()
+            self._seek_archives(lost, {*found, *being_read})
+        self._lost, self._has_looked = [], True
         if len(self._waiting) > 1:
             self._waiting.sort(key=lambda waiting: self._first_time(waiting[0]))
 
     def _retire(self, known: _Known) -> None:
         known.inode = ""
         if known.is_matched:
-            self._lost.add(Path(known.path))
+            self._lost.append(known)
+
+    def _seek_archives(self, lost: _Known, taken: set[str]) -> None:
+        """The end of a rotated log, and any log that came and went since, outside the pattern."""
+        log, newer = Path(lost.path), dict[bytes, tuple[Path, os.stat_result]]()
+        for path in relatives(log):
+            status = _status(path)
+            if status and _inode(status) not in taken and status.st_mtime >= lost.modified:
+                newer.setdefault(_head(path), (path, status))  # one may be another's copy
+        own = [head for head in newer if lost.position and lost.began_with(head)]
+        since = min((self._first_time(newer[head][0]) for head in own), default=0)
+        for head, (path, status) in newer.items():
+            is_later = is_archive_name(path.name, log) and self._first_time(path) > since
+            is_settled = any(
+                known.has_head(head) and (known.is_whole or known.inode) for known in self._known
+            )
+            if (head in own or is_later) and not is_settled:
+                self._queue(path, status, None, is_matched=False)
+        is_followed = (
+            own
+            or lost.inode
+            or lost.is_whole
+            or any(lost.began_with(_head(p)) for p, _ in self._waiting)
+        )
+        if lost.position and not is_followed and log.exists():
+            logging.getLogger(__name__).warning(
+                "%s was replaced, and its archive was not found; rows at its end may be unread", log
+            )
 
     def _queue(
-        self, path: Path, status: os.stat_result, known: _Known | None, must_be_known: bool
+        self, path: Path, status: os.stat_result, known: _Known | None, is_matched: bool = True
     ) -> None:
-        try:
-            with path.open("rb") as file:
-                window = Window(file)
-                window.fill(_HEAD_BYTES - len(window.data))
-                head = window.data.tobytes()
-        except (OSError, FormatError):
-            head = b""  # opening it reports the fault
+        head = _head(path)
         if known and known.position and not known.began_with(head):
             self._retire(known)
             known = None
         if not known:
             earlier = [each for each in self._known if each.position and each.began_with(head)]
-            # Logs begin alike, so an older file is not taken for the one that was lost.
-            if must_be_known and not any(each.modified <= status.st_mtime for each in earlier):
-                return
             original = max(reversed(earlier), key=lambda each: each.head_bytes, default=_Known(""))
-            known = replace(
-                original, inode=_inode(status), size=-1, fault="", last_seen=time.time()
-            )
+            known = replace(original, inode=_inode(status), size=-1, fault="", is_whole=False)
             self._known.append(known)
-        known.path, known.is_matched = str(path), not must_be_known
+        known.path, known.is_matched, known.last_seen = str(path), is_matched, time.time()
         known.head_bytes, known.head_digest = len(head), _digest(head)
         self._waiting.append((path, known))
 
@@ -231,7 +269,7 @@ class Follower:
             known.fault, known.modified = describe_fault(path, error), status.st_mtime
             known.size = -1 if isinstance(error, PermissionError) else status.st_size
             return None
-        known.fault, known.size = "", -1
+        known.fault, known.size, known.modified = "", -1, status.st_mtime
         is_plain = known.began_with(raw) and not raw.startswith(b"PAR1")
         self._open.append(_Open(known, file, source, is_plain and not self._needs.cicflowmeter))
         if len(self._open) > _MAX_OPEN:
@@ -244,11 +282,8 @@ class Follower:
         if (known.size, known.modified) == (status.st_size, status.st_mtime):
             current = _status(Path(known.path))
             has_moved = not current or _inode(current) != known.inode
-            return (
-                self._finish(each)
-                if has_moved and time.time() - known.modified > _SETTLED
-                else None
-            )
+            known.is_whole = has_moved and time.time() - known.modified > _SETTLED
+            return self._finish(each) if known.is_whole else None
         if each.is_plain and (
             status.st_size < each.file.tell()
             or not known.began_with(os.pread(descriptor, _HEAD_BYTES, 0))
@@ -282,7 +317,12 @@ class Follower:
             each.known.position = each.source.snapshot()
             return flows
         except (OSError, FormatError) as error:
-            each.known.fault = describe_fault(Path(each.known.path), error)
+            each.known.fault, tally = (
+                describe_fault(Path(each.known.path), error),
+                each.source.tally,
+            )
+            if tally.unit == "packets" and tally.rejected.total() >= tally.records > 0:
+                each.known.position = None  # nothing came of it, so a remedy can start again
             return None
         finally:
             self._close(each)
@@ -296,10 +336,13 @@ class Follower:
         # An open file may end in a line that waits for its line break, so it is opened again.
         reopened = {each.known.inode for each in self._open}
         known = [replace(k, size=-1) if k.inode in reopened else k for k in self._known]
-        return {"known": list(map(vars, known)), "meter": self._meter.snapshot()}
+        lost = [at for at, each in enumerate(self._known) if any(each is k for k in self._lost)]
+        return {"known": list(map(vars, known)), "lost": lost, "meter": self._meter.snapshot()}
 
     def restore(self, snapshot: Snapshot) -> None:
         self._known = [_Known(**saved) for saved in snapshot["known"]]
         for known in self._known:
             known.last_seen = time.time() if known.inode else known.last_seen
+            known.size = -1 if known.fault else known.size  # the settings may have been mended
+        self._lost = [self._known[at] for at in snapshot.get("lost", ())]
         self._meter.restore(snapshot["meter"])

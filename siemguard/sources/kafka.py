@@ -67,7 +67,7 @@ class KafkaSource:
         """It has partitions, and `read` has reached the end of each."""
         return bool(self._owned) and self._owned <= self._at_end
 
-    def faults(self) -> list[str]:
+    def faults(self, settled: bool = True) -> list[str]:
         return [f"{self._settings.name}: {self._fault}"] if self._fault else []
 
     def read(self) -> pl.DataFrame | None:

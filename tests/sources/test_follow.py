@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from siemguard.daemon import checkpoint
+from siemguard.sources.archives import is_archive_name
 from siemguard.sources.follow import Follower
 from siemguard.sources.needs import Needs
 from tests.sources.packets import conversation, pcap, timed
@@ -75,6 +76,17 @@ class Logger:
 
         self._rotate(compress)
 
+    def archive_as_zeek(self):
+        def compress(old):
+            (day := self.directory.with_name(f"2026-01-0{self.archives}")).mkdir()
+            (day / "conn.13:00:00-14:00:00.log.gz").write_bytes(
+                gzip.compress(self.log.read_bytes())
+            )
+            (day / "conn-summary.13:00:00-14:00:00.log").write_text("no rows")
+            self.log.unlink()
+
+        self._rotate(compress)
+
     def read(self):
         for _ in range(3):  # one look finds a rotation, and the next what it left behind
             self.follower._next_look = 0
@@ -115,6 +127,48 @@ def test_the_end_of_a_rotated_log_is_found_outside_the_pattern(tmp_path, rotatio
     for step in ("read", meanwhile, rotation, "read", rotation):
         getattr(logger, step)()
     logger.check()
+
+
+@settings(max_examples=80)
+@given(st.lists(st.sampled_from([*STEPS, "archive_as_zeek"]), max_size=9))
+def test_logs_that_rotate_outside_the_pattern_are_read_once_too(tmp_path_factory, steps):
+    (current := tmp_path_factory.mktemp("logs") / "current").mkdir()
+    logger = Logger(current, "conn.log")
+    for step in ["read", *steps]:
+        getattr(logger, step)()
+    logger.check()
+
+
+def test_a_log_that_is_replaced_without_a_trace_is_reported(tmp_path, caplog):
+    logger = Logger(tmp_path, "conn.log")
+    for step in ("read", "restart"):
+        getattr(logger, step)()
+    logger.log.unlink()
+    logger.check()
+    assert "its archive was not found" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "is_archive"),
+    [
+        *((f"eth1{end}", True) for end in (".log.1", ".log-20260105.gz", "_2026-01-05T13.log")),
+        *((name, False) for name in ("eth1.log", "eth10.log.1", "eth2.log.1", "eth1_long.1.log")),
+    ],
+)
+def test_only_a_logs_own_archives_are_taken_by_name(name, is_archive):
+    assert is_archive_name(name, Path("eth1.log")) == is_archive
+
+
+def test_a_refused_file_is_tried_again_after_a_restart(tmp_path):
+    (log := tmp_path / "conn.csv").write_text(
+        f"{','.join(FIELDS)}\n1/2/2026 10:00,::1,1,::2,2,tcp,SF\n"
+    )
+    before, after = Follower(log, Needs()), Follower(log, Needs(date_order="dmy"))
+    assert (before.faults(), before.read()) == ([], None)
+    assert "day-first" in before.faults(settled=False)[0]
+    after.restore(before.snapshot())
+    assert (len(after.read()), after.faults(settled=False)) == (1, [])
+    after.close()
 
 
 def test_a_flow_goes_on_across_the_captures_of_a_ring(tmp_path):

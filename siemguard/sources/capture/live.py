@@ -20,7 +20,7 @@ _UNSEEN_SECONDS = 2.5 * BLOCK_SECONDS  # the newest packets are still in the ker
 
 
 class LiveInterface:
-    addressed = True
+    addressed = is_caught_up = True
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class LiveInterface:
     ) -> None:
         """`bpf` is a filter as tcpdump takes it. A mirror port needs `promiscuous`."""
         self.tally = Tally(format="interface")
-        self.meter = Meter()
+        self.meter, self._name = Meter(), interface
         self._metering = Metering(self.meter, self.tally, needs.statistics)
         self.columns = self._metering.take().columns
         try:
@@ -46,6 +46,9 @@ class LiveInterface:
     def is_present(self) -> bool:
         """False while the interface is removed. Capture goes on when it is back."""
         return self._ring.is_bound
+
+    def faults(self, settled: bool = True) -> list[str]:
+        return [] if self.is_present else [f"the interface {self._name} is gone"]
 
     def read(self) -> pl.DataFrame | None:
         if not self.is_present:
@@ -83,6 +86,9 @@ class LiveInterface:
 
     def restore(self, snapshot: Snapshot) -> None:
         self.meter.restore(snapshot)
+
+    def commit(self) -> None:
+        """Nothing is sent again."""
 
     def close(self) -> None:
         self._ring.close()

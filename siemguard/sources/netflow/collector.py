@@ -28,7 +28,7 @@ _SO_MEMINFO, _MEMINFO = 55, struct.Struct("9I")  # the last number counts drops
 
 
 class NetflowCollector:
-    addressed = True
+    addressed = is_caught_up = True
 
     def __init__(
         self,
@@ -109,6 +109,12 @@ class NetflowCollector:
     def restore(self, snapshot: Snapshot) -> None:
         self._pairing.restore(snapshot)
         self._deadlines = deque([(time.monotonic() + self._pairing_seconds, self._pairing.arrived)])
+
+    def faults(self, settled: bool = True) -> list[str]:
+        return []  # bad datagrams are in the tally
+
+    def commit(self) -> None:
+        """Nothing is sent again."""
 
     def close(self) -> None:
         self._socket.close()
