@@ -21,7 +21,13 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return Path(info.context or "", path.expanduser())
 
 
+def _path_or_name(path: Path, info: ValidationInfo) -> Path:
+    beside = _beside_the_file(path, info)
+    return beside if len(path.parts) > 1 or beside.is_file() else path
+
+
 Located: TypeAlias = Annotated[Path, AfterValidator(_beside_the_file)]
+Program: TypeAlias = Annotated[Path, AfterValidator(_path_or_name)]
 
 
 def _check_url(url: str, schemes: tuple[str, ...]) -> str:
@@ -51,8 +57,8 @@ class FileInput(Strict):
     """Bytes before IP, where an exporter counts whole frames."""
     tshark: bool = False
     """Start tshark for link types that the decoder lacks."""
-    cicflowmeter: Located | None = None
-    """This executable meters captures in place of the built-in meter."""
+    cicflowmeter: Program | None = None
+    """This program, by name or path, meters captures in place of the built-in meter."""
 
     @property
     def name(self) -> str:

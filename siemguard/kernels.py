@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -22,18 +21,20 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def kernel(function: _Function) -> _Function:
     """Compile a function that allocates nothing, so that it needs no reference counting."""
     compiled = numba.njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function)
-    with suppress(RuntimeError):  # nowhere to keep a cache, so every start compiles
+    try:
         compiled.enable_caching()
+    except RuntimeError:
+        _CompileNotice.outlook = "set NUMBA_CACHE_DIR to a writable directory to do so only once"
     return cast(_Function, compiled)
 
 
 class _CompileNotice(Listener):  # type: ignore[misc]
-    is_given = False
+    is_given, outlook = False, "later runs start at once"
 
     def on_start(self, event: Any) -> None:
         if not self.is_given:
             self.is_given = True
-            logging.getLogger(__name__).warning("compiling kernels; later runs start at once")
+            logging.getLogger(__name__).warning("compiling kernels; %s", self.outlook)
 
     def on_end(self, event: Any) -> None:
         pass

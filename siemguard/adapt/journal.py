@@ -1,7 +1,7 @@
 """Recent scored flows on disk, for labels and review queues. Losing some loses no alert."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,8 +27,9 @@ class Journal:
         self._waiting: dict[tuple[str, str], list[pl.DataFrame]] = {}
         self._count = self._written = 0
 
-    def add(self, model: Model, records: pl.DataFrame) -> None:
-        self._waiting.setdefault((layout_of(model), str(records.schema)), []).append(records)
+    def add(self, model: Model, records: pl.DataFrame, input_name: str) -> None:
+        suffixes = f"{layout_of(model)}.{digest('', input_name)}"
+        self._waiting.setdefault((suffixes, str(records.schema)), []).append(records)
         self._count += len(records)
 
     @property
@@ -38,36 +39,34 @@ class Journal:
     def flush(self, room: int) -> None:
         waiting, self._waiting, self._count = self._waiting, {}, 0
         partial = self._directory / "partial"
-        for (layout, _), batches in waiting.items():
+        for (suffixes, _), batches in waiting.items():
             self._directory.mkdir(exist_ok=True)
             try:
                 with partial.open("wb") as file:
                     pl.concat(batches, rechunk=True).write_ipc(file, compression="lz4")
                     self._written += file.tell()
-                partial.rename(self._directory / f"{time.time_ns()}.{layout}.arrow")
+                partial.rename(self._directory / f"{time.time_ns()}.{suffixes}.arrow")
             finally:
                 partial.unlink(missing_ok=True)
         if self._written > _SLACK * room:
             self._written = 0
             self.expire(0, room)
 
-    def segments(self) -> list[Path]:
-        return sorted(self._directory.glob("*.arrow"))
+    def segments(self, inputs: Sequence[str] = ()) -> list[Path]:
+        """Oldest first; of these inputs, or of all."""
+        patterns = [f"*.{digest('', name)}.arrow" for name in inputs] or ["*.arrow"]
+        return sorted(path for pattern in patterns for path in self._directory.glob(pattern))
 
-    def read_latest(self, model: Model) -> Iterator[pl.DataFrame]:
+    def read_latest(self, model: Model, inputs: Sequence[str]) -> Iterator[pl.DataFrame]:
         count = 0
-        for records in self.read(model, reverse=True):
+        for records in _read(self.segments(inputs)[::-1], model):
             yield records
             if (count := count + len(records)) >= _LATEST_FLOWS:
                 return
 
-    def read(self, model: Model, after: str = "", reverse: bool = False) -> Iterator[pl.DataFrame]:
+    def read(self, model: Model, after: str = "") -> Iterator[pl.DataFrame]:
         """From the segments whose names follow `after`."""
-        for path in sorted(self.segments(), reverse=reverse):
-            if path.name > after and path.suffixes[0] == f".{layout_of(model)}":
-                # It may have just expired, or have been cut short by a power failure.
-                with suppress(OSError, pl.exceptions.PolarsError):
-                    yield _for_model(pl.read_ipc(path.read_bytes()), model)
+        return _read([path for path in self.segments() if path.name > after], model)
 
     def expire(self, before: float, room: int) -> None:
         room = int(room * (1 - _SLACK))
@@ -79,5 +78,10 @@ class Journal:
                     path.unlink()
 
 
-def _for_model(records: pl.DataFrame, model: Model) -> pl.DataFrame:
-    return records.with_columns(values=model.fitting(records["values"].to_numpy()))
+def _read(segments: list[Path], model: Model) -> Iterator[pl.DataFrame]:
+    for path in segments:
+        if path.suffixes[0] == f".{layout_of(model)}":
+            # It may have just expired, or have been cut short by a power failure.
+            with suppress(OSError, pl.exceptions.PolarsError):
+                records = pl.read_ipc(path.read_bytes())
+                yield records.with_columns(values=model.fitting(records["values"].to_numpy()))

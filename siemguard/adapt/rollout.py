@@ -129,7 +129,9 @@ class Rollout:
     def roll_back(self, actor: str, reason: str) -> str:
         with self._change() as pointers:
             if not pointers.history:
-                raise SiemguardError(f"{pointers.live} is the only model that has been live")
+                raise SiemguardError(
+                    f"{pointers.live} is live, and there is no earlier model to go back to"
+                )
             self._storage.audit(actor, "model-rolled-back", pointers.live, reason)
             pointers.barred = [*pointers.barred, pointers.live][-_BARRED:]
             pointers.live = pointers.history.pop()

@@ -1,6 +1,7 @@
 """The daemon's heavy jobs, run as a process. Only an update's last step changes any state."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -36,14 +37,19 @@ def update_from_state(storage: Storage, settings: Update) -> None:
 
 
 def queue_from_state(
-    storage: Storage, count: int, path: Path, seed: int = 0, strategy: str = "medoids"
+    storage: Storage,
+    count: int,
+    path: Path,
+    seed: int = 0,
+    strategy: str = "medoids",
+    inputs: Sequence[str] = (),
 ) -> int:
     """Its flows are kept as evidence, so that their labels can come weeks later."""
     model, journal = Rollout(storage).load(), Journal(storage.directory)
     labelled = [
         target for (target,) in storage.run("SELECT target FROM verdicts WHERE label NOT NULL")
     ]
-    chosen = queue(model, journal.read_latest(model), count, seed, labelled, strategy)
+    chosen = queue(model, journal.read_latest(model, inputs), count, seed, labelled, strategy)
     if chosen.is_empty():
         raise SiemguardError(f"{storage.directory}: the journal holds no unlabelled flow yet")
     Evidence(storage).keep(model, chosen.with_columns(target=pl.col("id")), "review")
@@ -54,6 +60,8 @@ def queue_from_state(
 if __name__ == "__main__":
     state, settings = Storage(Path(sys.argv[1])), Update.model_validate_json(sys.argv[2])
     if sys.argv[3] == "review":
-        queue_from_state(state, _QUEUE_LENGTH, Path(sys.argv[4]), 0, settings.strategy)
+        queue_from_state(
+            state, _QUEUE_LENGTH, Path(sys.argv[4]), 0, settings.strategy, sys.argv[5:]
+        )
     else:
         update_from_state(state, settings)

@@ -1,11 +1,13 @@
 """`siemguard label`."""
 
+import sys
 from pathlib import Path
 
 from siemguard.adapt.label_file import append_labels, checked_id, meaning, read_labels
 from siemguard.cli.state import hand_over, open_state, printable, user
 from siemguard.config import Config, read_config
 from siemguard.errors import SiemguardError
+from siemguard.storage import Storage
 
 
 def _append(config: Config, rows: list[dict[str, str]], analyst: str, comment: str) -> None:
@@ -21,7 +23,19 @@ def append_one(config_path: Path, target: str, verdict: str, analyst: str, comme
         row = {"id": checked_id(target), "label": meaning(verdict) or "withdraw"}
     except ValueError as error:
         raise SiemguardError(str(error)) from error
-    _append(read_config(config_path), [row], analyst, comment)
+    config = read_config(config_path)
+    if (config.state_dir / "state.db").exists():
+        _compare_with_state(Storage(config.state_dir), row["id"], row["label"])
+    _append(config, [row], analyst, comment)
+
+
+def _compare_with_state(storage: Storage, target: str, label: str) -> None:
+    incident = storage.one("SELECT incident FROM alerts WHERE ?1 IN (id, incident)", target)
+    if not incident and not target.startswith("f"):
+        print(f"warning: the daemon knows no alert or incident {target}", file=sys.stderr)
+    standing = "SELECT label, analyst FROM verdicts WHERE target = ? AND label <> ?"
+    for earlier, analyst in storage.run(standing, incident or target, label):
+        print(printable(f"this overrules {earlier!r}, from {analyst or 'the label file'}"))
 
 
 def append_queue(config_path: Path, queue: Path, analyst: str, comment: str) -> None:

@@ -83,7 +83,10 @@ def adapt(
     home_net: HomeNetworks = None,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
-    """Make one bounded update from labels. Exits with 1 if the gate refuses it."""
+    """Make one bounded update from labels. Exits with 1 if the gate refuses it.
+
+    Without INPUT it uses the daemon's state, and `models import` then offers it to the daemon.
+    """
     from siemguard.cli import teach
 
     source = teach.Offline(inputs, reading, model, home_net) if inputs else config

@@ -24,11 +24,14 @@ def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "", f"on probation until {moment(model['probation_until'])}, beside {model['shadow']}"
     elif model["shadow"]:
         yield "", f"{model['shadow']} is in shadow"
-    yield "Labels", f"{labels['verdicts']:,} verdicts, {labels['new']:,} since the last update"
+    yield (
+        "Labels",
+        f"{labels['verdicts']:,} verdicts, {labels['new']:,} since an update was last tried",
+    )
     for name, each in status["inputs"].items():
         yield "Input", name
         yield "", f"{each['flows']:,} flows in all; since the start: {each['account'] or 'nothing'}"
-        yield "", f"the last record came {each['last_record_age']:,.0f} s before that report"
+        yield "", f"no record for {each['last_record_age']:,.0f} s"
         novelty = f"; novelty {each['novelty_warm_up']:.0%} warmed up" * (
             each["novelty_warm_up"] < 1
         )

@@ -22,7 +22,9 @@ def preview(config_path: Path, file: Path | None) -> None:
         raise SiemguardError(f"{config_path}: it sets no `suppressions`; name a file to preview")
     policy = Policy.from_config(config.model_copy(update={"suppressions": file}))
     bodies = storage.run(
-        "SELECT body FROM outbox JOIN alerts USING (id) ORDER BY seq DESC LIMIT ?", _RECENT
+        "SELECT body FROM outbox JOIN alerts USING (id) WHERE kind = ? ORDER BY seq DESC LIMIT ?",
+        "event" if config.shadow_alerts else "alert",
+        _RECENT,
     )
     alerts = [alert for (body,) in bodies if "source" in (alert := json.loads(body))]
     schema = {name: CORE[name] for name in ("start", *ADDRESS_WORDS, "dst_port")}

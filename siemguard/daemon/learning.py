@@ -16,7 +16,13 @@ from siemguard.adapt.label_file import append_labels, read_labels
 from siemguard.adapt.lesson import Lesson
 from siemguard.adapt.rollout import DAEMON, Rollout
 from siemguard.config import Config, ElasticsearchOutput
-from siemguard.daemon.status import REVIEW_QUEUE, new_verdicts
+from siemguard.daemon.status import (
+    REVIEW_QUEUE,
+    drifting_inputs,
+    new_verdicts,
+    next_update,
+    refusal,
+)
 from siemguard.errors import SiemguardError
 from siemguard.model import bundle
 from siemguard.sinks.outbox import Outbox
@@ -66,9 +72,8 @@ class Learning:
         storage.set_fact("label_fault", fault)
         if is_changed and not fault:
             log.info("labels read", rows=storage.one("SELECT count(*) FROM receipts"))
-            for line, text in storage.run("SELECT line, text FROM receipts WHERE NOT accepted")[
-                :20
-            ]:
+            unused = storage.run("SELECT line, text FROM receipts WHERE NOT accepted LIMIT 20")
+            for line, text in unused:
                 log.warning("label row not used", file=str(path), line=line, reason=text)
         self._label_file_state, self._next_search = state, time.time() + _LOOK_AGAIN
         self._searched = segments[-1].name if segments else ""
@@ -78,10 +83,8 @@ class Learning:
             if isinstance(output, ElasticsearchOutput) and output.verdicts_from:
                 from siemguard.sinks.verdicts import pull_verdicts
 
-                known, evidence = (
-                    storage.fact(key := f"verdicts:{output.name}", {}),
-                    Evidence(storage),
-                )
+                key = f"verdicts:{output.name}"
+                known, evidence = storage.fact(key, {}), Evidence(storage)
                 # Other sensors' alerts are in the same index.
                 ours = [
                     each
@@ -96,30 +99,28 @@ class Learning:
                     append_labels(self.config.label_file, rows)
                 storage.set_fact(key, {each.event_id: each.label for each in ours})
 
-    def _is_drifting(self, storage: Storage) -> bool:
-        inputs = storage.fact("health", {}).get("inputs", {}).values()
-        return bool(storage.fact("errors_rose")) or any(i["drift"] == "drifted" for i in inputs)
-
     def write_review_queue(self, storage: Storage) -> None:
         path = storage.directory / REVIEW_QUEUE
         is_fresh = path.exists() and path.stat().st_mtime > time.time() - _QUEUE_SECONDS
-        if self._is_drifting(storage) and not is_fresh and Journal(storage.directory).segments():
+        inputs = drifting_inputs(storage)
+        if inputs and not is_fresh and Journal(storage.directory).segments(inputs):
             if path.exists():
                 path.replace(path.with_stem("review-previous"))
-            if cause := self._work("review", str(path)):
+            if cause := self._work("review", str(path), *inputs):
                 raise SiemguardError(cause)
             log.warning("traffic has drifted, and labels are wanted", queue=str(path))
 
     def update(self, storage: Storage) -> None:
-        settings, last = self.config.update, storage.fact("last_update", 0)
-        if settings.mode == "off" or time.time() < last + 3600 * settings.min_hours:
+        settings = self.config.update
+        if settings.mode == "off" or time.time() < next_update(storage, self.config):
             return
         if not (count := new_verdicts(storage)):
             return
         learned = Lesson.learned_by(Rollout(storage).load()).labels
         verdicts = storage.run("SELECT target, label FROM verdicts")
         is_corrected = any(learned.get(target, label) != label for target, label in verdicts)
-        if not (count >= settings.min_labels or is_corrected or self._is_drifting(storage)):
+        is_urgent = is_corrected or refusal(storage) or drifting_inputs(storage)
+        if count < settings.min_labels and not is_urgent:
             return
         began = time.time()
         log.info("update started", new_verdicts=count)

@@ -33,7 +33,7 @@ class Recorder:
 
         if scored.events or len(kept) or compared:
             self._delivery.commit(scored.events, keep)
-        self._journal.add(model, table)
+        self._journal.add(model, table, pipeline.name or "")
         if self._journal.is_due:
             self.flush()
 

@@ -3,10 +3,11 @@
 import signal
 import sqlite3
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -27,9 +28,10 @@ from siemguard.daemon.learning import JOBS, Learning
 from siemguard.daemon.own_traffic import own_traffic
 from siemguard.daemon.recorder import Recorder
 from siemguard.daemon.systemd import notify
-from siemguard.drift.detector import check_names
+from siemguard.drift.detector import check_names, create
 from siemguard.errors import SiemguardError
 from siemguard.model import bundle
+from siemguard.model.model import Model
 from siemguard.pipeline import Pipeline
 from siemguard.storage import Storage
 
@@ -71,6 +73,7 @@ class Service:
         self._feeds: list[Feed] = []
         self._followed: int | None = -1  # the last audit entry that the pipelines have taken up
         self._reported: set[str] = set()
+        self._refused: dict[str, str] = {}  # settings that were changed, and could not be used
 
     def run(self) -> list[str]:
         """Returns what went wrong, if it was asked to drain its inputs."""
@@ -102,7 +105,10 @@ class Service:
         config, enter = self._config, self._resources.enter_context
         self._own: list[Suppression] = own_traffic(config)
         self._policy_files = _modified(config)
-        policy, model, sinks = self._policy(config), bundle.load(config.model), open_sinks(config)
+        policy, model = _policy(config, self._own), bundle.load(config.model)
+        sinks = open_sinks(config)
+        for name in config.drift_detectors:  # or their imports would stall the scoring a day later
+            create(name)
         self._storage = enter(closing(Storage(config.state_dir, create=True)))
         enter(lock.hold(config.state_dir))
         self._rollout = Rollout(self._storage)
@@ -110,7 +116,8 @@ class Service:
         self._delivery = Delivery(self._storage)
         self._recorder = Recorder(self._storage, self._delivery, config.retention)
         self._learning = Learning(config)
-        live, shadow = self._rollout.load(), self._rollout.pointers.shadow
+        self._load = lru_cache(3)(self._rollout.load)  # a version never changes
+        live, shadow = self._models()
         for entry in config.inputs:
             pipeline = Pipeline(
                 live,
@@ -120,7 +127,7 @@ class Service:
                 config.shadow_alerts,
                 config.drift_windows,
             )
-            pipeline.use_models(live, self._rollout.load(shadow) if shadow else None)
+            pipeline.use_models(live, shadow)
             self._feeds.append(feed := Feed(entry, pipeline, config.state_dir, self._until_idle))
             self._resources.callback(lambda feed=feed: feed.source.close())  # type: ignore[misc]
         if config.metrics_port:
@@ -134,6 +141,10 @@ class Service:
         self._follow_state()
         self._schedule()
         log.info("started", version=__version__, model=live.version, inputs=len(self._feeds))
+
+    def _models(self) -> tuple[Model, Model | None]:
+        pointers = self._rollout.pointers
+        return self._load(pointers.live), self._load(pointers.shadow) if pointers.shadow else None
 
     def _schedule(self) -> None:
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
@@ -245,15 +256,14 @@ class Service:
         notify("WATCHDOG=1")
         if (files := _modified(self._config)) != self._policy_files:
             self._policy_files = files
-            self._use_policy(self._config)
-            log.info("suppressions and behaviours reloaded")
+            with self._trying("suppressions and behaviours"):
+                self._use_policy(_policy(self._config, self._own))
         storage = self._storage
         latest = storage.one("SELECT max(seq) FROM audit")
         if self._followed == latest or not self._delivery.write():
             return
-        self._followed, pointers = latest, self._rollout.pointers
-        live = self._rollout.load(pointers.live)
-        shadow = self._rollout.load(pointers.shadow) if pointers.shadow else None
+        self._followed = latest
+        live, shadow = self._models()
         benign = dict(storage.run("SELECT target, given FROM verdicts WHERE label = 'benign'"))
         for feed in self._feeds:
             feed.use_models(live, shadow)
@@ -277,6 +287,7 @@ class Service:
             self._say_once(concern)
         paused = "the outbox is full, so files and Kafka are paused" * self._delivery.is_full
         health = {"time": time.time(), "inputs": inputs, "output_errors": self._delivery.errors}
+        health["settings_faults"] = list(self._refused.values())
         self._storage.set_fact("health", health | {"paused": self._delivery.disk_fault or paused})
 
     def _beat(self) -> None:
@@ -284,12 +295,7 @@ class Service:
             beats = [notices.heartbeat(f.health(), f.pipeline.own_stamp) for f in self._feeds]
             self._delivery.commit(beats)
 
-    def _policy(self, config: Config) -> Policy:
-        policy = Policy.from_config(config)
-        return replace(policy, suppressions=[*self._own, *policy.suppressions])
-
-    def _use_policy(self, config: Config) -> None:
-        policy = self._policy(config)
+    def _use_policy(self, policy: Policy) -> None:
         for feed in self._feeds:
             feed.pipeline.use_policy(policy)
 
@@ -298,26 +304,40 @@ class Service:
         if (found := own_traffic(self._config)) and found != self._own:
             self._own, self._policy_files = found, []
 
+    @contextmanager
+    def _trying(self, settings: str) -> Iterator[None]:
+        try:
+            yield
+        except SiemguardError as error:
+            self._refused[settings] = f"the old {settings} stay in force: {error}"
+            log.error(self._refused[settings])
+        else:
+            self._refused.pop(settings, None)
+            log.info(f"{settings} reloaded")
+
     def _reload(self) -> None:
         notify("RELOADING=1")
-        try:
+        with self._trying("settings"):
             config = check_config(self._config_path)
             fixed = {key: getattr(self._config, key) for key in _NEED_A_RESTART}
             if changed := [key for key, value in fixed.items() if getattr(config, key) != value]:
                 log.warning("these settings change only at a restart", keys=changed)
             config = config.model_copy(update=fixed)
-            Policy.from_config(config)
-            model, sinks = bundle.load(config.model), open_sinks(config)
-        except SiemguardError as error:
-            log.error("the configuration is refused, and the old one stays", error=str(error))
-        else:
+            own = own_traffic(config)
+            policy, model = _policy(config, own), bundle.load(config.model)
+            sinks = open_sinks(config)
+
             self._config = self._learning.config = config
-            self._own, self._recorder.retention = own_traffic(config), config.retention
-            self._use_policy(config)
+            self._own, self._recorder.retention = own, config.retention
+            self._use_policy(policy)
             self._rollout.start_from(model, is_chosen=config.model is not None)
             self._delivery.start(config, sinks)
-            log.info("configuration reloaded")
         notify("READY=1")
+
+
+def _policy(config: Config, own: list[Suppression]) -> Policy:
+    policy = Policy.from_config(config)
+    return replace(policy, suppressions=[*own, *policy.suppressions])
 
 
 def _modified(config: Config) -> list[object]:

@@ -1,5 +1,6 @@
 """What a daemon's state says about it. It imports little, so that it answers at once."""
 
+import math
 import time
 from typing import Any
 
@@ -10,6 +11,7 @@ from siemguard.storage import Storage
 
 STALE_SECONDS = 120.0
 REVIEW_QUEUE = "review.csv"
+_RETRY_SECONDS = 900
 
 
 def new_verdicts(storage: Storage) -> int:
@@ -17,13 +19,30 @@ def new_verdicts(storage: Storage) -> int:
     return int(storage.one("SELECT count(*) FROM verdicts WHERE given > ?", since))
 
 
-def gather(storage: Storage, config: Config) -> dict[str, Any]:
-    health, rollout = storage.fact("health", {}), storage.fact("rollout", {})
-    errors = health.get("output_errors", {})
-    refusal = storage.run(
+def refusal(storage: Storage) -> str | None:
+    """Why the last update was refused, unless a model has changed since."""
+    latest = storage.run(
         "SELECT action, detail FROM audit WHERE action LIKE 'model-%' OR action = 'update-refused' "
         "ORDER BY seq DESC LIMIT 1"
     )
+    return next((why for action, why in latest if action == "update-refused"), None)
+
+
+def next_update(storage: Storage, config: Config) -> float:
+    """The earliest time. A refused update changed nothing, so mended labels need not wait long."""
+    wait = _RETRY_SECONDS if refusal(storage) else 3600 * config.update.min_hours
+    return float(storage.fact("last_update", 0) + wait)
+
+
+def drifting_inputs(storage: Storage) -> list[str]:
+    """All of them, where the model's errors on labels have risen."""
+    inputs, errors_rose = storage.fact("health", {}).get("inputs", {}), storage.fact("errors_rose")
+    return [name for name, each in inputs.items() if errors_rose or each["drift"] == "drifted"]
+
+
+def gather(storage: Storage, config: Config) -> dict[str, Any]:
+    health, rollout = storage.fact("health", {}), storage.fact("rollout", {})
+    errors = health.get("output_errors", {})
     status = {
         "running": lock.is_held(config.state_dir),
         "updated": health.get("time"),
@@ -32,7 +51,8 @@ def gather(storage: Storage, config: Config) -> dict[str, Any]:
             "shadow": rollout.get("shadow"),
             "probation_until": rollout.get("probation_until"),
             "mode": config.update.mode,
-            "refused": next((why for action, why in refusal if action == "update-refused"), None),
+            "refused": refusal(storage),
+            "next_update": next_update(storage, config),
             **rollout.get("facts", {}),
         },
         "inputs": health.get("inputs", {}),
@@ -46,9 +66,11 @@ def gather(storage: Storage, config: Config) -> dict[str, Any]:
             "bad_rows": storage.one("SELECT count(*) FROM receipts WHERE NOT accepted"),
             "fault": storage.fact("label_fault"),
             "errors_rose": storage.fact("errors_rose", False),
+            "wanted": bool(drifting_inputs(storage)),
         },
         "shed": storage.fact("shed", 0),
         "paused": health.get("paused") or None,
+        "settings_faults": health.get("settings_faults", []),
     }
     return status | {"problems": _problems(status), "advice": _advice(status, config)}
 
@@ -58,7 +80,7 @@ def _problems(status: dict[str, Any]) -> list[str]:
     found += [
         f"{name}: {each['error']}" for name, each in status["outputs"].items() if each["error"]
     ]
-    found += filter(None, [status["paused"], status["labels"]["fault"]])
+    found += filter(None, [status["paused"], status["labels"]["fault"], *status["settings_faults"]])
     if status["running"] and time.time() - (status["updated"] or time.time()) > STALE_SECONDS:
         found.append("the daemon has not reported for over two minutes")
     return found
@@ -66,7 +88,7 @@ def _problems(status: dict[str, Any]) -> list[str]:
 
 def _advice(status: dict[str, Any], config: Config) -> list[str]:
     model, labels, inputs = status["model"], status["labels"], status["inputs"].values()
-    is_drifting = labels["errors_rose"] or any(each["drift"] == "drifted" for each in inputs)
+    minutes = math.ceil((model["next_update"] - time.time()) / 60)
     rejected = sum(each["rejected"] for each in status["outputs"].values())
     cases = (
         (
@@ -74,7 +96,7 @@ def _advice(status: dict[str, Any], config: Config) -> list[str]:
             "most flows have no home endpoint; set home_networks",
         ),
         (
-            is_drifting and not labels["new"],
+            labels["wanted"] and labels["new"] < config.update.min_labels,
             f"labels are wanted: fill in {config.state_dir / REVIEW_QUEUE}, "
             "then `siemguard label --from` it",
         ),
@@ -86,7 +108,15 @@ def _advice(status: dict[str, Any], config: Config) -> list[str]:
             model["shadow"] and not model["probation_until"],
             "a candidate is in shadow; see `siemguard models compare`",
         ),
-        (model["refused"], f"the last update was refused: {model['refused']}"),
+        (
+            model["refused"],
+            f"the last update was refused: {model['refused']}. Check the labels; "
+            "any new or corrected verdict starts another",
+        ),
+        (
+            labels["new"] and minutes > 0 and model["mode"] != "off",
+            f"no update starts for {minutes} minutes; for one now, see `siemguard adapt --help`",
+        ),
         (
             model.get("bound_binds"),
             "the last update reached its bound; `siemguard train` on this site's labelled flows",

@@ -2,7 +2,9 @@
 
 import io
 import os
+import shutil
 import subprocess
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -38,9 +40,16 @@ def meter_capture(window: Window, executable: Path, needs: Needs, meter: Meter) 
 
 
 def _run(executable: Path, directory: str) -> None:
+    places = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     try:
         result = subprocess.run(
-            [executable, "-d", directory, "-c", directory],  # its option for one file is broken
+            [
+                shutil.which(executable, path=places) or executable,
+                "-d",
+                directory,
+                "-c",
+                directory,
+            ],  # its option for one file is broken
             env=os.environ | {"TZ": "UTC"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -49,7 +58,8 @@ def _run(executable: Path, directory: str) -> None:
         )
     except OSError as error:
         raise SiemguardError(
-            f"{executable}: {error.strerror}; install cicflowmeter 0.5 with Python 3.12 or later"
+            f"{executable}: {error.strerror}; install it with Python 3.12 or later: "
+            "pip install 'siemguard[cicflowmeter]'"
         ) from error
     failures = [line for line in result.stdout.splitlines() if line.startswith(_FAILURE)]
     if result.returncode or failures:

@@ -8,10 +8,20 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
+from siemguard.daemon import status
 from siemguard.model import bundle
 from siemguard.model.calibration import Calibrator
 from tests.needs import ROOT
-from tests.product import Sensor, alerts, attacked_office, behaviours, starter, table, week
+from tests.product import (
+    Sensor,
+    alerts,
+    attacked_office,
+    behaviours,
+    siemguard,
+    starter,
+    table,
+    week,
+)
 
 
 def actions(events):
@@ -52,6 +62,37 @@ def test_in_live_mode_labels_promote_an_update_and_the_next_must_wait(learner):
         learner.command("label", alert["event"]["id"], "tp")
     assert actions(events + learner.run()) == []
     assert learner.status()["labels"]["new"] == 12
+
+
+def test_after_a_refusal_one_more_verdict_starts_another_update(learner, monkeypatch):
+    right = pl.read_csv(learner.directory / "queue.csv").select("id", "label")
+    right.with_columns(label=pl.lit("attack")).head(29).write_csv(learner.labels)
+    assert actions(learner.run()) == ["update-refused"]
+    right.write_csv(learner.labels)
+    assert actions(learner.run()) == []
+    assert "no update starts for 15 minutes" in learner.command("status").out
+    monkeypatch.setattr(status, "_RETRY_SECONDS", 0)
+    assert actions(learner.run()) == ["model-promoted"]
+
+
+def test_the_queue_for_a_drift_comes_from_the_input_that_drifted(sensor, table_model):
+    inputs = [{"type": "file", "path": name} for name in ("steady.csv", "shifted.csv")]
+    sensor.configure(model=str(table_model), inputs=inputs)
+    table(sensor.directory / "steady.csv", 1, rows=3000)
+    shifted = table(sensor.directory / "shifted.csv", 2, families=("new",) * 3, rows=3000)
+    sensor.run()
+    siemguard(
+        "scan", shifted, "--model", table_model, "--scores", own := sensor.directory / "s.csv"
+    )
+    assert set(pl.read_csv(sensor.state / "review.csv")["id"]) <= set(pl.read_csv(own)["id"])
+
+
+def test_label_says_what_it_overrules_and_when_it_knows_no_such_alert(sensor):
+    first = alerts(sensor.run(attacked_office()))[0]["event"]["id"]
+    sensor.command("label", first, "tp", "--analyst", "day shift")
+    sensor.run()
+    assert "overrules 'attack', from day shift" in sensor.command("label", first, "fp").out
+    assert "knows no alert" in sensor.command("label", "e" + "0" * 24, "fp").err
 
 
 def test_adapt_without_input_uses_the_daemons_state(learner):
@@ -95,7 +136,7 @@ def test_an_import_enters_shadow_and_a_person_promotes_and_rolls_back(sensor):
     sensor.command("models", "rollback")
     assert sensor.status()["model"]["live"] == starter().version
     assert actions(sensor.run()) == ["model-promoted", "model-rolled-back"]
-    assert "only model" in sensor.command("models", "rollback", code=1).err
+    assert "no earlier model" in sensor.command("models", "rollback", code=1).err
 
 
 def test_unexplained_disagreement_rolls_back_for_good(sensor):

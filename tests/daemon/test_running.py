@@ -141,8 +141,12 @@ def test_a_daemon_follows_reloads_reports_and_stops(sensor):
 
             sensor.configure(threshold=7)
             daemon.send_signal(signal.SIGHUP)
-            eventually(lambda: any("old one stays" in text for text in sensor.said()))
+            eventually(lambda: any("old settings stay" in text for text in sensor.said()))
             sensor.configure(threshold=0.9)
+            daemon.send_signal(signal.SIGHUP)
+            eventually(lambda: "settings reloaded" in sensor.said())
+            muted.write_text("- {reason: audit, port: 22}")
+            eventually(lambda: "expires" in "".join(sensor.status()["problems"]))
             muted.write_text("- {reason: audit, expires: never, port: 22}")
             eventually(lambda: "suppressions and behaviours reloaded" in sensor.said())
             sensor.log(flows[guessing:])
