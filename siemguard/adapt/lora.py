@@ -10,6 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from siemguard.adapt.generator import synthesise
 from siemguard.features.catalogue import Feature
 from siemguard.features.context import CONTEXT_FEATURES
+from siemguard.kernels import Array
 from siemguard.model import bundle, network
 from siemguard.model.examples import Examples
 from siemguard.model.model import Model
@@ -39,7 +40,7 @@ class Lora:
         steps = int(np.clip(verdicts, _LEAST_STEPS, _MOST_STEPS))
         jitter = _JITTER * min(1, _FEW_LABELS / verdicts)
         label_share = float(np.clip(verdicts / 2000, 0.2, 0.4))
-        parts = [(_tensors(base, taught), taught.weights, label_share, jitter)]
+        parts = [(_tensors(base, taught), _chances(base, taught), label_share, jitter)]
         if self.replay:
             replay = bundle.sample(base, bundle.REPLAY)
             share = 1 - label_share - self.synthetic_share
@@ -83,6 +84,13 @@ class Lora:
         network.optimise(adapter, loss_at, steps, rate=1e-2, decay=0.0)
         project(base.base, adapter)
         return adapter
+
+
+def _chances(base: Model, taught: Examples) -> Array:
+    """Most of a site's labels agree with the base, and must not crowd out those that correct it."""
+    if base.kind == "table":
+        return taught.weights
+    return np.asarray(taught.weights * (0.1 + abs(base.risk(taught.values) - taught.is_attack)))
 
 
 def _is_circumstantial(model: Model, feature: Feature) -> bool:

@@ -94,7 +94,7 @@ def _recalibrated(base: Model, candidate: Model, lesson: Lesson, unseen: Array) 
         weights = examples.weights[drawn] / probability[drawn]
         return fit_calibrator(unseen[drawn], examples.is_attack[drawn], "site", weights=weights)
     held_out = bundle.sample(candidate, bundle.HELD_OUT)
-    return fit_calibrator(
+    calibrator = fit_calibrator(
         np.concatenate([candidate.logits(held_out.values), unseen]),
         # The base was calibrated on far more flows than this sample, so its risks stand for theirs.
         np.concatenate([base.risk(held_out.values), examples.is_attack]),
@@ -103,3 +103,11 @@ def _recalibrated(base: Model, candidate: Model, lesson: Lesson, unseen: Array) 
             [held_out.weights / held_out.weights.mean(), _HELD_OUT_PER_VERDICT * examples.weights]
         ),
     )
+    return _holding_threshold(calibrator, base) if base.threshold > 0.5 else calibrator
+
+
+def _holding_threshold(calibrator: Calibrator, base: Model) -> Calibrator:
+    """A few confident errors flatten the curve, which must not silence what the adapter kept."""
+    log_odds = float(np.log(base.threshold / (1 - base.threshold)))
+    output = (log_odds - base.calibrator.intercept) / base.calibrator.slope
+    return replace(calibrator, intercept=log_odds - calibrator.slope * output)

@@ -9,7 +9,7 @@ from siemguard.adapt.update import update
 from siemguard.lab.traffic import story
 from siemguard.lab.traffic.zeek import write_zeek
 from siemguard.model import bundle
-from tests.product import alerts, behaviours, siemguard, table, week
+from tests.product import alerts, behaviours, siemguard, starter, table, week
 
 
 @pytest.fixture
@@ -113,6 +113,17 @@ def test_only_enough_random_labels_make_the_calibration_the_sites(table_model):
     rows = bundle.sample(base, bundle.REFERENCE)[-200:]
     taught = [Taught(str(at), rows.labels[at], rows.values[[at]], None, 0.1) for at in range(200)]
     assert update(base, Lesson.of(base, taught)).candidate.calibrator.scope == "site"
+
+
+def test_recalibrating_the_starter_model_changes_no_alert():
+    held_out = bundle.sample(starter(), bundle.HELD_OUT)
+    sure = held_out[starter().risk(held_out.values) > 0.999].values[:6]
+    lesson = Lesson.of(starter(), [Taught(str(at), "benign", sure[[at]]) for at in range(6)])
+    candidate = update(starter(), lesson).candidate
+    assert candidate.calibrator.slope != starter().calibrator.slope
+    outputs = candidate.logits(held_out.values)
+    before, after = (model.calibrator(outputs) >= 0.9 for model in (starter(), candidate))
+    assert before.any() and (before == after).all()
 
 
 def test_a_span_or_alert_ids_silence_a_backup_job(tmp_path):
