@@ -83,9 +83,11 @@ def rate(title, command, maker, count, against=None, runs=2, prepare=lambda: Non
     paths = [inputs.made(DIRECTORY, maker, size) for size in (SMALL, count)]
     small, large = (cost(command(path), runs, prepare) for path in paths)
     per_second = (count - SMALL) / (large.cpu - small.cpu)
+    busy = (large.wall - small.wall) / (large.cpu - small.cpu)
     print(
         f"  {title}: {per_second:,.0f} a CPU-second; {count:,} take {large.cpu:.1f} s of CPU, "
         f"{large.wall:.1f} s in all and {large.mebibytes:,.0f} MiB"
+        + f" ({busy:.0%} as much wall time as CPU beyond the small input)"
         + f", with {large.alerts} alerts" * bool(large.alerts)
         + (f"; scan is {against / per_second:.2f} times that" if against else ""),
         flush=True,
@@ -121,6 +123,8 @@ def daemon():
 
     def afresh():
         shutil.rmtree(sensor.state, ignore_errors=True)
+        sensor.state.mkdir()
+        (sensor.state / "review.csv").touch()  # one is drawn at most daily, and is timed apart
 
     def with_shadow():
         afresh()

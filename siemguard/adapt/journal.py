@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from siemguard.alerts.tracker import digest
 from siemguard.features.catalogue import FEATURE_SET
+from siemguard.kernels import Array, kernel
 from siemguard.model.model import Model
 
 _SEGMENT_FLOWS = 1 << 15
@@ -28,6 +30,8 @@ class Journal:
         self._count = self._written = 0
 
     def add(self, model: Model, records: pl.DataFrame, input_name: str) -> None:
+        if model.kind == "flows":  # a table's exact values can matter; a flow's magnitudes do
+            records = records.with_columns(values=_rounded(records["values"].to_numpy()))
         suffixes = f"{layout_of(model)}.{digest('', input_name)}"
         self._waiting.setdefault((suffixes, str(records.schema)), []).append(records)
         self._count += len(records)
@@ -43,7 +47,7 @@ class Journal:
             self._directory.mkdir(exist_ok=True)
             try:
                 with partial.open("wb") as file:
-                    pl.concat(batches, rechunk=True).write_ipc(file, compression="lz4")
+                    pl.concat(batches, rechunk=True).write_ipc(file)
                     self._written += file.tell()
                 partial.rename(self._directory / f"{time.time_ns()}.{suffixes}.arrow")
             finally:
@@ -78,10 +82,26 @@ class Journal:
                     path.unlink()
 
 
+def _rounded(values: Array) -> Array:
+    """Each float's upper half, within 0.4%. Compressing would cost a third as much as scoring."""
+    halves = np.empty(values.shape, np.uint16)
+    _round(values.view(np.uint32).ravel(), halves.ravel())
+    return halves
+
+
+@kernel
+def _round(bits: Array, halves: Array) -> None:
+    for at in range(len(bits)):
+        halves[at] = np.uint32(bits[at] + np.uint32(0x8000)) >> np.uint32(16)
+
+
 def _read(segments: list[Path], model: Model) -> Iterator[pl.DataFrame]:
     for path in segments:
         if path.suffixes[0] == f".{layout_of(model)}":
             # It may have just expired, or have been cut short by a power failure.
             with suppress(OSError, pl.exceptions.PolarsError):
                 records = pl.read_ipc(path.read_bytes())
-                yield records.with_columns(values=model.fitting(records["values"].to_numpy()))
+                values = records["values"].to_numpy()
+                if values.dtype == np.uint16:
+                    values = (values.astype(np.uint32) << 16).view(np.float32)
+                yield records.with_columns(values=model.fitting(values))

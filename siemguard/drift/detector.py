@@ -1,7 +1,7 @@
 """What every drift detector can do, and the detectors by name."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Protocol, runtime_checkable
 
@@ -11,7 +11,7 @@ import torch
 from siemguard.errors import SiemguardError
 from siemguard.kernels import Array
 from siemguard.model import network
-from siemguard.model.model import Model
+from siemguard.model.model import Kind, Model
 
 DETECTORS = {
     "psi": "psi.Psi",
@@ -58,8 +58,13 @@ def pooled(windows: Sequence[View], most: int) -> View:
 
 def settled(model: Model) -> Array:
     """Which features can be compared from window to window, and over weeks."""
-    unsettled = _UNSETTLED if model.kind == "flows" else ()
-    return np.array([each.steady and not each.name.endswith(unsettled) for each in model.features])
+    return _settled(model.kind, tuple(model.columns))
+
+
+@cache
+def _settled(kind: Kind, names: tuple[str, ...]) -> Array:
+    unsettled, features = _UNSETTLED if kind == "flows" else (), Model.describe(kind, names)
+    return np.array([each.steady and not each.name.endswith(unsettled) for each in features])
 
 
 class Detector(Protocol):
