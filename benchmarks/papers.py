@@ -5,6 +5,7 @@ Labels are looked up in the data sets, so they are their authors' own.
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
 import polars as pl
@@ -72,10 +73,10 @@ PARTS = {
     paper_methods.detectors: 1,
     paper_methods.methods: 10,
     static: 10,
-    ablations: 3,
+    ablations: 6,
     luflow: 3,
     families: 1,
-    redteam: 1,
+    redteam: 3,
 }
 
 if __name__ == "__main__":
@@ -88,5 +89,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         (directory := arguments.output or Path(scratch)).mkdir(parents=True, exist_ok=True)
         for name in arguments.parts:
-            print(f"== {name}", flush=True)
+            print(f"== {name}, at {time.strftime('%H:%M')}", flush=True)
             names[name](directory, arguments.seeds or PARTS[names[name]])
