@@ -17,11 +17,11 @@ from siemguard.model.model import Model
 from siemguard.pipeline import Pipeline, Scored, needs_of
 from siemguard.sources.follow import Follower
 from siemguard.sources.needs import Needs
-from siemguard.sources.source import BATCH_FLOWS
 from siemguard.sources.tally import DROPPED
 
 _SAVE_EVERY = 10.0  # seconds, at least
 _SAVING_SHARE = 0.03  # of the time, at most
+_BACKLOG_SECONDS = 0.02  # a batch that takes longer to read has more behind it
 _READERS = ThreadPoolExecutor(1)
 
 
@@ -33,7 +33,7 @@ class Feed:
         saved = checkpoint.load(self._path) if self._path.exists() else None
         self._open()
         self._is_changed = False
-        self._coming: Future[pl.DataFrame | None] | None = None
+        self._coming: Future[tuple[pl.DataFrame | None, float]] | None = None
         self._next_save = time.monotonic() + _SAVE_EVERY
         self._records, self._last_record, self._last_flow = 0, time.time(), time.time()
         self._newest: float | None = None
@@ -63,13 +63,17 @@ class Feed:
 
     def read(self, may_read_ahead: bool) -> Scored | None:
         """In a backlog, the next batch is read on another core while this one is scored."""
-        flows = self._coming.result() if self._coming else self.source.read()
+        flows, seconds = self._coming.result() if self._coming else self._timed_read()
         self._coming = None
         if flows is None:
             return None
-        if may_read_ahead and len(flows) >= BATCH_FLOWS and time.monotonic() < self._next_save:
-            self._coming = _READERS.submit(self.source.read)
+        if may_read_ahead and seconds > _BACKLOG_SECONDS and time.monotonic() < self._next_save:
+            self._coming = _READERS.submit(self._timed_read)
         return self._score(flows)
+
+    def _timed_read(self) -> tuple[pl.DataFrame | None, float]:
+        began = time.monotonic()
+        return self.source.read(), time.monotonic() - began
 
     @property
     def is_reading_ahead(self) -> bool:
