@@ -237,7 +237,7 @@ class Update(Strict):
     min_labels: int = Field(10, ge=1)
     """New verdicts that start an update. During drift, one is enough."""
     min_hours: float = Field(6, ge=6)
-    """Between automatic updates."""
+    """Between automatic updates; 6 or more."""
     probation_hours: float = Field(24, ge=0)
     """For which the previous model keeps scoring after an automatic promotion."""
 
