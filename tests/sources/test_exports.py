@@ -336,3 +336,10 @@ def test_a_bad_profile_is_refused_with_its_cause(write, text, cause):
     path = write(text)
     with pytest.raises(SiemguardError, match=f"(?i){path}: .*{cause}"):
         read(profiles=(path,))
+
+
+def test_a_padded_label_keeps_its_meaning(tmp_path):
+    row = f"2023/11/14 22:13:20,0.06,tcp,{CLIENT},40000,{SERVER},80,CON,7,1478,316, flow="
+    rows = "".join(f"{row}{label}\n" for label in ("Background", "From-Normal", "From-Botnet"))
+    (log := tmp_path / "log").write_text(ARGUS_HEADER.replace("\n", ", Label\n") + rows)
+    assert read(log).rows("label") == [(None,), ("benign",), ("Botnet",)]

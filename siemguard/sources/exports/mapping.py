@@ -100,7 +100,9 @@ class Mapping:
             measured = measured.with_columns(_plausible(value, KNOWN[name]).alias(name))
         flows = flows.hstack(measured.select(list(self._columns)).collect(engine="in-memory"))
         for label in self._label:
-            written = pl.lit(self._evaluate(cells, label))
+            named = [name for name in cells.columns if name in self.labelling]
+            trimmed = cells.with_columns(pl.col(named).str.strip_chars())
+            written = pl.lit(self._evaluate(trimmed, label))
             flows = flows.with_columns(label=normalise_label(restore_formula(written)))
         return self._complete(batch, conform(flows, CORE))
 
