@@ -16,7 +16,7 @@ from siemguard.lab.traffic.exporters import in_order_of_ending
 from siemguard.lab.traffic.pcap import write_pcap
 from siemguard.lab.traffic.scenarios import office
 from siemguard.lab.traffic.shapes import attempt
-from siemguard.lab.traffic.site import Site
+from siemguard.lab.traffic.site import DAY, Site
 from siemguard.lab.traffic.story import NOON
 from siemguard.lab.traffic.zeek import write_zeek
 from siemguard.sources.capture.evidence import frames_of
@@ -90,6 +90,11 @@ def hours(count):
 def zeek(path, count):
     for flows in hours(count):
         write_zeek(flows, path)
+
+
+def small_office(path, count):
+    """Simulated, and weeks long, so that the costs of each tick and drift window show."""
+    write_zeek(in_order_of_ending(office(30, max(count, DAY)).flows()).head(count), path)
 
 
 def zeek_json(path, count):

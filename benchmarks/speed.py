@@ -57,12 +57,8 @@ sys.exit(bool(status))
 
 
 def scan(path):
-    return [
-        *SIEMGUARD,
-        "scan",
-        path,
-        *(("--home-net", inputs.HOME) * ("flood" not in path.name and "capture" not in path.name)),
-    ]
+    is_university = path.name.startswith(("argus", "zeek"))
+    return [*SIEMGUARD, "scan", path, *("--home-net", inputs.HOME) * is_university]
 
 
 def softflowd(path):
@@ -107,7 +103,7 @@ def flood():
 
 
 def logs():
-    for maker in (inputs.argus, inputs.zeek):
+    for maker in (inputs.small_office, inputs.argus, inputs.zeek):
         ours = rate(f"scan, {maker.__name__}", scan, maker, 2_000_000)
         rate("pandas and LightGBM", peer("lightgbm"), maker, 2_000_000, ours, runs=1)
     rate("scan, Zeek JSON", scan, inputs.zeek_json, 2_000_000, ours)
