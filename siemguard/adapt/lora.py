@@ -19,6 +19,7 @@ RANK = 8
 BOUND = 1.5  # on each layer's change, relative to its weights
 _BATCH = 256
 _LEAST_STEPS, _MOST_STEPS = 500, 1400
+_STEPS_PER_VERDICT = 5  # with fewer, the only label of a common attack can be left unlearned
 _JITTER = 0.2  # spreads a few labels over their neighbourhoods; in standard deviations
 _LEEWAY = 0.9  # further jitter of a benign flow's circumstances
 _FEW_LABELS = 200
@@ -37,7 +38,7 @@ class Lora:
     def __call__(self, base: Model, taught: Examples, seed: int) -> network.Adapter:
         rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
         verdicts = float(taught.weights.sum())
-        steps = int(np.clip(verdicts, _LEAST_STEPS, _MOST_STEPS))
+        steps = int(np.clip(_STEPS_PER_VERDICT * verdicts, _LEAST_STEPS, _MOST_STEPS))
         jitter = _JITTER * min(1, _FEW_LABELS / verdicts)
         label_share = float(np.clip(verdicts / 2000, 0.2, 0.4))
         parts = [(_tensors(base, taught), _chances(base, taught), label_share, jitter)]
