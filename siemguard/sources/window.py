@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import math
+import mmap
 import sys
 import time
 import zlib
@@ -38,7 +39,8 @@ class Window:
             if file.peek(4).startswith(magic):
                 self._compression, self._stream = name, unpacker(file)
                 break
-        self._buffer = np.empty(_CAPACITY, np.uint8)
+        # Mapped, so that the part which an open file never uses takes no memory.
+        self._buffer = np.frombuffer(mmap.mmap(-1, _CAPACITY, mmap.MAP_PRIVATE), np.uint8)
         self._held = 0
         self.offset = 0  # bytes decoded
         self.fault: FormatError | None = None  # why no more can be read
