@@ -28,7 +28,7 @@ def read_endpoints(batch: Batch, text: dict[str, pl.Series], required: bool) -> 
         columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(address)
         batch.check(address, columns[f"{side}_low"], required)
     protocol = _protocols(batch, text["protocol"])
-    if "protocol_number" in text and protocol.has_nulls():
+    if "protocol_number" in text:
         protocol = protocol.fill_null(_protocols(batch, text["protocol_number"]))
     # For other protocols, exporters write zero or whatever else they have, such as ESP's SPI.
     lacks_ports = ~protocol.is_in(WITH_PORTS).fill_null(True)
