@@ -41,7 +41,7 @@ class Lora:
         steps = int(np.clip(_STEPS_PER_VERDICT * verdicts, _LEAST_STEPS, _MOST_STEPS))
         jitter = _JITTER * min(1, _FEW_LABELS / verdicts)
         label_share = float(np.clip(verdicts / 2000, 0.2, 0.4))
-        parts = [(_tensors(base, taught), _chances(base, taught), label_share, jitter)]
+        parts = [(_tensors(base, taught), _chances(base, taught), label_share)]
         if self.replay:
             replay = bundle.sample(base, bundle.REPLAY)
             share = 1 - label_share - self.synthetic_share
@@ -50,17 +50,17 @@ class Lora:
                 base.inputs(replay.values),
                 torch.from_numpy(base.risk(replay.values)).float(),
             )
-            parts.append((as_before, np.ones(len(replay)), share, 0.0))
+            parts.append((as_before, np.ones(len(replay)), share))
         if self.synthetic_share:
             made = synthesise([part[0] for part in parts], generator)
-            parts.append((made, np.ones(len(made[0])), self.synthetic_share, 0.0))
+            parts.append((made, np.ones(len(made[0])), self.synthetic_share))
 
         inputs, targets = (torch.cat([part[0][at] for part in parts]) for at in range(2))
         firsts = np.cumsum([0, *(len(part[1]) for part in parts)])
         draws = [
             first
             + rng.choice(len(weights), (steps, int(share * _BATCH)), p=weights / weights.sum())
-            for first, (_, weights, share, _) in zip(firsts, parts, strict=False)
+            for first, (_, weights, share) in zip(firsts, parts, strict=False)
         ]
         batches, taught_rows = torch.from_numpy(np.hstack(draws)), draws[0].shape[1]
         circumstantial = np.array([_is_circumstantial(base, feature) for feature in base.features])

@@ -111,10 +111,8 @@ class Reference:
         known = np.isfinite(values[:, : len(self._model.features)])
         shares = known.mean(axis=0)
         if self._model.kind == "flows":
-            is_tcp, of_tcp = (
-                values[:, COLUMN["tcp"]] > 0,
-                [f.group == "tcp" for f in self._model.features],
-            )
+            is_tcp = values[:, COLUMN["tcp"]] > 0
+            of_tcp = [feature.group == "tcp" for feature in self._model.features]
             shares[of_tcp] = known[is_tcp][:, of_tcp].mean(axis=0) if is_tcp.any() else np.nan
         return np.asarray(shares)
 

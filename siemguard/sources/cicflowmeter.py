@@ -41,15 +41,10 @@ def meter_capture(window: Window, executable: Path, needs: Needs, meter: Meter) 
 
 def _run(executable: Path, directory: str) -> None:
     places = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    program = shutil.which(executable, path=places) or executable
     try:
         result = subprocess.run(
-            [
-                shutil.which(executable, path=places) or executable,
-                "-d",
-                directory,
-                "-c",
-                directory,
-            ],  # its option for one file is broken
+            [program, "-d", directory, "-c", directory],  # its option for one file is broken
             env=os.environ | {"TZ": "UTC"},
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -317,10 +317,8 @@ class Follower:
             each.known.position = each.source.snapshot()
             return flows
         except (OSError, FormatError) as error:
-            each.known.fault, tally = (
-                describe_fault(Path(each.known.path), error),
-                each.source.tally,
-            )
+            each.known.fault = describe_fault(Path(each.known.path), error)
+            tally = each.source.tally
             if tally.unit == "packets" and tally.rejected.total() >= tally.records > 0:
                 each.known.position = None  # nothing came of it, so a remedy can start again
             return None
