@@ -1,19 +1,13 @@
 """Every other command, small and large. `python -m benchmarks.commands [--inputs DIR]`."""
 
 import argparse
-import socket
-import struct
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from benchmarks import inputs
 from benchmarks.speed import SIEMGUARD, SMALL, cost
-from siemguard.sources.needs import Needs
-from siemguard.sources.netflow.collector import NetflowCollector
 from tests.product import alerts, siemguard, table
 
 
@@ -45,24 +39,6 @@ def on_a_table(rows, scratch):
     timed("evaluate, one seed and baseline", "evaluate", path, "--output", scratch / "e", *once)
 
 
-def netflow(datagrams=20_000):
-    """Version 5, thirty records to a datagram, over loopback."""
-    collector, rng = NetflowCollector(Needs(statistics=False), port=0), np.random.default_rng(0)
-    header = struct.pack("!HHIIIIBBH", 5, 30, 10**6, int(time.time()), 0, 0, 0, 0, 0)
-    spent = 0.0
-    with socket.socket(type=socket.SOCK_DGRAM) as exporter:
-        for number in range(datagrams):
-            rest = struct.pack("!8xIIIIHHxBB9x", 3, 180, 9000, 9500, 40000, 443, 2, 6)
-            records = b"".join(rng.bytes(8) + rest for _ in range(30))
-            exporter.sendto(header + records, ("127.0.0.1", collector.port))
-            if number % 80 == 79:
-                began = time.process_time()
-                collector.read()
-                spent += (time.process_time() - began) * (number > 80)
-    print(f"NetFlow collector: {collector.tally.records / spent:,.0f} records a CPU-second")
-    collector.close()
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--inputs", type=Path)
@@ -74,4 +50,3 @@ if __name__ == "__main__":
         for count in (2000, 200_000):
             print(f"a table of {count:,} rows")
             on_a_table(count, Path(directory))
-    netflow()

@@ -94,7 +94,7 @@ def _size(directory):
             continue
 
 
-def _cpu(daemon):
+def cpu_seconds(daemon):
     ticks = Path(f"/proc/{daemon.pid}/stat").read_text().split()[13:15]
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
@@ -110,9 +110,9 @@ def latency(directory, count=100):
             delays.append(time.monotonic() - began)
             time.sleep(np.random.default_rng(number).uniform(0, 0.3))
         time.sleep(12)
-        before = _cpu(daemon)
+        before = cpu_seconds(daemon)
         time.sleep(60)
-        print(f"idle: {(_cpu(daemon) - before) / 60:.1%} of a core")
+        print(f"idle: {(cpu_seconds(daemon) - before) / 60:.1%} of a core")
     middle, worst = np.quantile(delays, [0.5, 0.99])
     print(f"from a line to its alert: median {middle:.2f} s, 99th percentile {worst:.2f} s")
 

@@ -97,14 +97,18 @@ def small_office(path, count):
     write_zeek(in_order_of_ending(office(30, max(count, DAY)).flows()).head(count), path)
 
 
-def zeek_json(path, count):
-    zeek(log := path.with_suffix(".tmp"), count)
+def zeek_table(log):
     with log.open() as file:
         names = next(line for line in file if line.startswith("#fields")).split()[1:]
     options = {"has_header": False, "comment_prefix": "#", "null_values": "-"}
-    pl.read_csv(
+    return pl.read_csv(
         log, separator="\t", new_columns=names, infer_schema_length=50_000, **options
-    ).write_ndjson(path)
+    )
+
+
+def zeek_json(path, count):
+    zeek(log := path.with_suffix(".tmp"), count)
+    zeek_table(log).write_ndjson(path)
     log.unlink()
 
 

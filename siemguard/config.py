@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from siemguard.choices import DEFAULT_PANEL, Controller, DateOrder, StrategyName, TimeUnit
 from siemguard.validation import Strict, read_settings
 
 
@@ -49,9 +50,9 @@ class FileInput(Strict):
     """Files that describe further exporters."""
     time_zone: str | None = None
     """Of times written without one, such as `Europe/Prague`. Otherwise UTC."""
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: DateOrder | None = None
     """Of dates like 01/02/2024."""
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: TimeUnit | None = None
     """Of times written as a number. Otherwise it is told by their size."""
     link_header: int | None = None
     """Bytes before IP, where an exporter counts whole frames."""
@@ -232,7 +233,7 @@ class Update(Strict):
     """A directory that each bundle is copied to when it goes live, for workers to watch."""
     method: str = "lora"
     """How an update is fitted: also `align`, and the others in docs/evaluation.md."""
-    strategy: Literal["medoids", "random", "uncertain", "continual", "pseudo"] = "medoids"
+    strategy: StrategyName = "medoids"
     """How the review queue is chosen. `pseudo` fills it in with the model's own labels."""
     min_labels: int = Field(10, ge=1)
     """New verdicts that start an update. During drift, one is enough."""
@@ -275,9 +276,9 @@ class Config(Strict):
     """A YAML file of behaviours, tried before the built-in ones."""
     novelty_budget: int = Field(3, ge=0)
     """Alerts a day, for each input, on traffic that is rare and not risky."""
-    drift_detectors: list[str] = Field(["psi", "approx-cce", "latent", "adwin"], min_length=1)
+    drift_detectors: list[str] = Field(list(DEFAULT_PANEL), min_length=1)
     """The drift panel. Also `ice`, `cce`, `approx-tce`, `cade` and `kl`."""
-    drift_windows: Literal["fixed", "adaptive"] = "fixed"
+    drift_windows: Controller = "fixed"
     """`adaptive` judges up to eight windows as one while traffic is steady: cheaper, and slower."""
     shadow_alerts: bool = False
     """Send every alert to the shadow stream, for a first deployment."""

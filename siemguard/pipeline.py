@@ -12,8 +12,7 @@ from siemguard.alerts.flow_fields import Event
 from siemguard.alerts.lane import Lane
 from siemguard.alerts.policy import Policy
 from siemguard.alerts.tracker import Suspects
-from siemguard.drift.chunks import Controller
-from siemguard.drift.detector import DEFAULT_PANEL
+from siemguard.choices import DEFAULT_PANEL, Controller
 from siemguard.drift.monitor import Monitor, Report
 from siemguard.drift.windows import Windows
 from siemguard.features.clock import TICK
@@ -36,6 +35,7 @@ class Scored:
     shadow_risk: Array | None = None
     shadow_incident: Array | None = None
     events: list[Event] = field(default_factory=list)
+    drift: list[Report] = field(default_factory=list)
 
 
 def needs_of(models: Sequence[Model], with_labels: bool = False) -> Needs:
@@ -114,8 +114,14 @@ class Pipeline:
         for lane in self.lanes:
             lane.tracker.policy = policy
 
-    def process(self, flows: pl.DataFrame) -> Scored:
-        scored = self._table(flows) if self.live.model.kind == "table" else self._flows(flows)
+    def process(self, flows: pl.DataFrame, checks_drift: bool = False) -> Scored:
+        """A batch can span days, so drift is checked within it, or alerts would carry old news."""
+        check: Callable[[], list[Report]] = self.check_drift if checks_drift else list
+        if self.live.model.kind == "table":
+            scored = self._table(flows)
+            scored.drift = check()
+        else:
+            scored = self._flows(flows, check)
         self.flows += len(flows)
         return scored
 
@@ -160,7 +166,7 @@ class Pipeline:
         )
         return scored
 
-    def _flows(self, flows: pl.DataFrame) -> Scored:
+    def _flows(self, flows: pl.DataFrame, check_drift: Callable[[], list[Report]]) -> Scored:
         if flows.is_empty():
             return self._blank(flows, np.empty((0, len(FEATURES)), np.float32))
         with_statistics = any(lane.model.reads_statistics for lane in self.lanes)
@@ -171,6 +177,7 @@ class Pipeline:
         for run in batch.runs():
             if run.tick != self._tick:
                 scored.events += self._begin_tick(run.tick)
+            scored.drift += check_drift()
             self._extractor.observe(run)
             self._score(run, scored)
         return scored

@@ -11,6 +11,7 @@ from typing import Any
 from siemguard.errors import SiemguardError
 
 FORMAT = 1
+_DATABASE = "state.db"
 
 _SCHEMA = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -42,16 +43,20 @@ CREATE TABLE comparison (
 """
 
 
+def has_state(directory: Path) -> bool:
+    return (directory / _DATABASE).exists()
+
+
 class Storage:
     """One connection, for one thread."""
 
     def __init__(self, directory: Path, create: bool = False) -> None:
-        self.directory, path = directory, directory / "state.db"
+        self.directory, path = directory, directory / _DATABASE
         if create:
             directory.mkdir(0o700, parents=True, exist_ok=True)
             directory.chmod(0o700)
             path.touch(0o600)
-        elif not path.exists():
+        elif not has_state(directory):
             raise SiemguardError(f"{directory}: there is no state here; `siemguard run` makes it")
         try:
             self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
@@ -90,6 +95,13 @@ class Storage:
 
     def set_fact(self, name: str, value: Any) -> None:
         self.run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
+
+    def incident_of(self, target: str) -> str | None:
+        """From its own id, or that of one of its alerts or of the flow that raised one."""
+        incident: str | None = self.one(
+            "SELECT incident FROM alerts WHERE ? IN (id, incident, flow)", target
+        )
+        return incident
 
     def audit(self, actor: str, action: str, subject: str, detail: str) -> None:
         entry = time.time(), actor, action, subject, detail

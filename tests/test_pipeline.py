@@ -133,3 +133,12 @@ def test_a_large_attack_is_one_small_alert_with_its_totals(behaviour, count, sec
     assert alert["rule"]["id"] == behaviour
     assert closing["siemguard"]["incident"]["flows"] > 0.8 * count
     assert all(len(to_json(event)) < 4000 for event in events)
+
+
+def test_an_alert_late_in_a_long_batch_carries_the_drift_state_of_its_own_time():
+    site = office(3, 2 * DAY)
+    story.port_scan(site, HOUR)
+    story.password_guessing(site, 1.5 * DAY)
+    pipeline = Pipeline(starter(), Policy(), drift_detectors=["psi"])
+    events = pipeline.process(in_order_of_ending(site.flows()), checks_drift=True).events
+    assert [e["siemguard"]["drift"]["state"] for e in alerts(events)] == ["warming_up", "stable"]

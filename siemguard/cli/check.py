@@ -23,8 +23,8 @@ from siemguard.model.model import Model
 from siemguard.pipeline import Pipeline, needs_of
 from siemguard.sinks.sink import create
 from siemguard.sources.files import FileSet
-from siemguard.sources.follow import matching
-from siemguard.storage import Storage
+from siemguard.sources.watcher import matching
+from siemguard.storage import Storage, has_state
 
 _SAMPLED_FLOWS = 30_000
 _GROUPS = {"sides": "each side's counts", "tcp": "TCP flags", "statistics": "packet statistics"}
@@ -33,7 +33,7 @@ _GROUPS = {"sides": "each side's counts", "tcp": "TCP flags", "statistics": "pac
 def run_check(path: Path) -> None:
     config = check_config(path)
     policy, model = Policy.from_config(config), bundle.load(config.model)
-    if (config.state_dir / "state.db").exists():
+    if has_state(config.state_dir):
         rollout = Rollout(Storage(config.state_dir))
         model = rollout.load() if rollout.pointers.origin == model.version else model
     print(f"model {model.version}: reads {model.kind}, {model.calibrator.scope} calibration")

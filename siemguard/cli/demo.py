@@ -79,7 +79,7 @@ def run_demo() -> None:
 
         demo.step("2. Drift", "The office installs a backup agent, which looks like data theft.")
         events = demo.run(days=1)
-        demo.show([e for e in events if e["siemguard"]["drift"]["state"] == "drifted"][:1], "drift")
+        demo.show([e for e in events if "lasted" in e["siemguard"]["drift"]][:1], "drift")
         alerts = demo.show(events, "alert")
 
         demo.step("3. Label", "An analyst marks ten of those alerts as false positives.")

@@ -9,10 +9,9 @@ import numpy as np
 
 from siemguard.alerts.flow_fields import timestamp
 from siemguard.alerts.policy import Policy
+from siemguard.choices import DEFAULT_PANEL, Controller
 from siemguard.cli.inputs import exit_on_faults, give_account, networks, open_files, say
 from siemguard.cli.options import Reading
-from siemguard.drift.chunks import Controller
-from siemguard.drift.detector import DEFAULT_PANEL
 from siemguard.drift.windows import Window
 from siemguard.errors import SiemguardError
 from siemguard.features.home import Home

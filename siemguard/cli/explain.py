@@ -14,7 +14,7 @@ from siemguard.config import FileInput
 from siemguard.errors import SiemguardError
 from siemguard.features.extractor import CATALOGUE
 from siemguard.sources.capture.evidence import Conversation, find_evidence, is_capture
-from siemguard.sources.follow import matching
+from siemguard.sources.watcher import matching
 
 _LEAD_UP = timedelta(minutes=10)  # an incident opens only after some of its flows have passed
 _NAMES_SHOWN = 20
@@ -41,9 +41,7 @@ def run_explain(target: str, source: Offline | Path, packets: Path | None) -> No
             raise SiemguardError(source.files.faults[0])
     else:
         config, storage = open_state(source)
-        incident = storage.one(
-            "SELECT incident FROM alerts WHERE ? IN (id, incident, flow)", target
-        )
+        incident = storage.incident_of(target)
         bodies = storage.run("SELECT body FROM outbox WHERE instr(body, ?)", incident or target)
         found = (json.loads(body) for (body,) in bodies)
         story = _story(target, (each for each in found if "incident" in each["siemguard"]))

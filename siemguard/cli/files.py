@@ -1,11 +1,11 @@
 """Commands that work on files, with no daemon."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from siemguard.choices import Calibration
 from siemguard.cli.options import (
     DetectorName,
     HomeNetworks,
@@ -17,8 +17,6 @@ from siemguard.cli.options import (
 )
 
 app = typer.Typer()
-
-Calibration = StrEnum("Calibration", ["platt", "isotonic"])
 
 
 @app.command()
@@ -101,12 +99,10 @@ def train(
     output: Annotated[Path, typer.Option(metavar="DIR", help="Where the model goes.")],
     seed: Seed = 0,
     detector: DetectorName = "mlp",
-    calibration: Annotated[
-        Calibration, typer.Option(help="How outputs become risks.")
-    ] = Calibration.platt,
+    calibration: Annotated[Calibration, typer.Option(help="How outputs become risks.")] = "platt",
     home_net: HomeNetworks = None,
 ) -> None:
     """Fit a model to labelled flows, or to any table with a label column."""
     from siemguard.cli.train import run_train
 
-    run_train(inputs, reading, output, seed, calibration.value, home_net, detector)  # type: ignore[arg-type]
+    run_train(inputs, reading, output, seed, calibration, home_net, detector)

@@ -44,8 +44,8 @@ def open_files(paths: Sequence[Path], reading: Reading, needs: Needs) -> FileSet
             format=reading.format,
             profiles=tuple(reading.profiles or ()),
             time_zone=reading.time_zone,
-            date_order=reading.date_order and reading.date_order.value,  # type: ignore[arg-type]
-            time_unit=reading.time_unit and reading.time_unit.value,  # type: ignore[arg-type]
+            date_order=reading.date_order,
+            time_unit=reading.time_unit,
             link_header=reading.link_header,
             tshark=True,
             cicflowmeter=Path(reading.meter) if reading.meter else None,

@@ -2,17 +2,18 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, TypeAlias
 
 import typer
 
+from siemguard.choices import DEFAULT_PANEL, Controller
 from siemguard.cli.options import (
     DetectorName,
     HomeNetworks,
     Inputs,
     ModelDirectory,
     Reading,
-    StrategyName,
+    Strategy,
     with_reading,
 )
 from siemguard.extras import require
@@ -44,11 +45,11 @@ def evaluate(
         float, typer.Option(min=0.01, max=0.99, help="The share of rows before the stream.")
     ] = 0.3,
     method: Annotated[str, typer.Option(metavar="NAME", help="How updates are fitted.")] = "lora",
-    strategy: StrategyName = "medoids",
+    strategy: Strategy = "medoids",
     drift_detector: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Otherwise the default panel.")
     ] = None,
-    windows: Annotated[Literal["fixed", "adaptive"], typer.Option(help="For drift.")] = "fixed",
+    windows: Annotated[Controller, typer.Option(help="For drift.")] = "fixed",
     labels: Annotated[int, typer.Option(min=1, help="Asked for at a time.")] = 30,
     budget: Annotated[int, typer.Option(min=0, help="Labels in all.")] = 300,
     delay: Annotated[int, typer.Option(min=0, help="Rows that pass before labels arrive.")] = 500,
@@ -60,7 +61,6 @@ def evaluate(
     """Compare methods and baselines on labelled data, over several seeds."""
     require("lab", "evaluate")
     from siemguard.cli.experiments import run_evaluate
-    from siemguard.drift.detector import DEFAULT_PANEL
     from siemguard.lab.evaluation.baselines import BASELINES
     from siemguard.lab.evaluation.data import Settings
 

@@ -7,7 +7,7 @@ from siemguard.adapt.label_file import append_labels, checked_id, meaning, read_
 from siemguard.cli.state import hand_over, open_state, printable, user
 from siemguard.config import Config, read_config
 from siemguard.errors import SiemguardError
-from siemguard.storage import Storage
+from siemguard.storage import Storage, has_state
 
 
 def _append(config: Config, rows: list[dict[str, str]], analyst: str, comment: str) -> None:
@@ -24,17 +24,17 @@ def append_one(config_path: Path, target: str, verdict: str, analyst: str, comme
     except ValueError as error:
         raise SiemguardError(str(error)) from error
     config = read_config(config_path)
-    if (config.state_dir / "state.db").exists():
+    if has_state(config.state_dir):
         _compare_with_state(Storage(config.state_dir), row["id"], row["label"])
     _append(config, [row], analyst, comment)
 
 
 def _compare_with_state(storage: Storage, target: str, label: str) -> None:
-    incident = storage.one("SELECT incident FROM alerts WHERE ?1 IN (id, incident)", target)
-    if not incident and not target.startswith("f"):
+    subject = target if target.startswith("f") else storage.incident_of(target)
+    if not subject:
         print(f"warning: the daemon knows no alert or incident {target}", file=sys.stderr)
     standing = "SELECT label, analyst FROM verdicts WHERE target = ? AND label <> ?"
-    for earlier, analyst in storage.run(standing, incident or target, label):
+    for earlier, analyst in storage.run(standing, subject or target, label):
         print(printable(f"this overrules {earlier!r}, from {analyst or 'the label file'}"))
 
 

@@ -1,10 +1,11 @@
 """Commands that teach the model."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from siemguard.choices import Controller
 from siemguard.cli.options import (
     DEFAULT_CONFIG,
     ConfigFile,
@@ -14,7 +15,7 @@ from siemguard.cli.options import (
     OptionalInputs,
     Reading,
     Seed,
-    StrategyName,
+    Strategy,
     with_reading,
 )
 
@@ -35,7 +36,7 @@ def drift(
         list[str] | None, typer.Option(metavar="NAME", help="Otherwise the default panel.")
     ] = None,
     windows: Annotated[
-        Literal["fixed", "adaptive"], typer.Option(help="Adaptive ones grow while all is steady.")
+        Controller, typer.Option(help="Adaptive ones grow while all is steady.")
     ] = "fixed",
     home_net: HomeNetworks = None,
 ) -> None:
@@ -52,7 +53,7 @@ def review(
     output: Annotated[Path, typer.Option(metavar="FILE", help="The queue, as CSV.")],
     inputs: OptionalInputs = None,
     count: Annotated[int, typer.Option(min=1, max=100_000, help="How many flows.")] = 30,
-    strategy: StrategyName = "medoids",
+    strategy: Strategy = "medoids",
     model: ModelDirectory = None,
     seed: Seed = 0,
     home_net: HomeNetworks = None,

@@ -4,11 +4,12 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import typer
+
+from siemguard.choices import DateOrder, ModelType, StrategyName, TimeUnit
 
 DEFAULT_CONFIG = Path("/etc/siemguard/siemguard.toml")
 
@@ -43,17 +44,12 @@ ConfigFile: TypeAlias = Annotated[
 Seed: TypeAlias = Annotated[
     int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")
 ]
-DetectorName: TypeAlias = Annotated[
-    Literal["mlp", "mlp-gbdt"], typer.Option(help="The kind of model.")
-]
-StrategyName: TypeAlias = Annotated[
-    Literal["medoids", "random", "uncertain", "continual", "pseudo"],
+DetectorName: TypeAlias = Annotated[ModelType, typer.Option(help="The kind of model.")]
+Strategy: TypeAlias = Annotated[
+    StrategyName,
     typer.Option(help="How flows are chosen for labelling. With pseudo, the model labels them."),
 ]
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-DateOrder = StrEnum("DateOrder", ["dmy", "mdy"])
-TimeUnit = StrEnum("TimeUnit", ["s", "ms", "us", "ns"])
 
 
 def _reading(name: str, text: str, metavar: str | None = None) -> Any:

@@ -53,13 +53,13 @@ def run_scan(
     with ExitStack() as stack:
         write = stack.enter_context(table_writer(scores)) if scores else None
         for flows in read_ahead(files):
-            scored = pipeline.process(flows)
-            pipeline.check_drift()
+            scored = pipeline.process(flows, checks_drift=True)
             emit(scored.events)
             if report:
                 findings.add_flows(flows, scored.risk >= pipeline.live.threshold)
             if write:
                 write(score_rows(scored))
+    pipeline.check_drift()
     emit(pipeline.finish())
 
     if is_terminal and findings.alerts:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import polars as pl
 
+from siemguard.choices import Calibration, ModelType
 from siemguard.cli.inputs import exit_on_faults, give_account, networks, open_files, say
 from siemguard.cli.options import Reading
 from siemguard.errors import SiemguardError
 from siemguard.features.extractor import Extractor
 from siemguard.features.home import Home
 from siemguard.model import bundle
-from siemguard.model.calibration import Method
 from siemguard.model.dataset import Split, split_flows, split_table
-from siemguard.model.training import Detector, check_detector, train
+from siemguard.model.training import check_detector, train
 from siemguard.sources.files import FileSet
 from siemguard.sources.needs import Needs
 
@@ -58,9 +58,9 @@ def run_train(
     reading: Reading,
     output: Path,
     seed: int,
-    method: Method,
+    method: Calibration,
     home: list[str] | None,
-    detector: Detector,
+    detector: ModelType,
 ) -> None:
     check_detector(detector)
     bundle.check_target(output)

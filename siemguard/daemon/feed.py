@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+import structlog
 
 from siemguard.alerts.flow_fields import Event
 from siemguard.alerts.tracker import digest
 from siemguard.config import Input
-from siemguard.daemon import checkpoint
+from siemguard.daemon import checkpoint, notices
 from siemguard.daemon.inputs import open_input
+from siemguard.drift.monitor import Report
 from siemguard.model.model import Model
 from siemguard.pipeline import Pipeline, Scored, needs_of
 from siemguard.sources.follow import Follower
@@ -22,7 +24,11 @@ from siemguard.sources.tally import DROPPED
 _SAVE_EVERY = 10.0  # seconds, at least
 _SAVING_SHARE = 0.03  # of the time, at most
 _BACKLOG_SECONDS = 0.02  # a batch that takes longer to read has more behind it
+_REST_SECONDS = 0.4  # a batch costs milliseconds however small, so a trickle is left to gather
+_DRIFT_EVENT_EVERY = 3600.0
 _READERS = ThreadPoolExecutor(1)
+
+log = structlog.get_logger()
 
 
 class Feed:
@@ -34,14 +40,15 @@ class Feed:
         self._open()
         self._is_changed = False
         self._coming: Future[tuple[pl.DataFrame | None, float]] | None = None
-        self._next_save = time.monotonic() + _SAVE_EVERY
+        self._next_read, self._next_save = 0.0, time.monotonic() + _SAVE_EVERY
         self._records, self._last_record, self._last_flow = 0, time.time(), time.time()
         self._newest: float | None = None
-        self.last_drift_event = -float("inf")  # on the input's clock
+        self._last_drift_event = -float("inf")  # on the input's clock
         if saved:
             self.source.restore(saved["source"])
             self.pipeline.restore(saved["pipeline"])
-            self.last_drift_event = saved["last_drift_event"]
+            self._last_drift_event = saved["last_drift_event"]
+        self._drift_state = pipeline.monitor.state
 
     def _needs(self) -> Needs:
         return needs_of([lane.model for lane in self.pipeline.lanes])
@@ -54,7 +61,9 @@ class Feed:
     def use_models(self, live: Model, shadow: Model | None) -> None:
         before = self._needs()
         self.pipeline.use_models(live, shadow)
-        if self._needs() != before:
+        self._drift_state = self.pipeline.monitor.state
+        # A collector gives the same to every model, and opening it anew would lose its templates.
+        if self._needs() != before and self.entry.type != "netflow":
             self.save()
             position = self.source.snapshot()
             self.source.close()
@@ -63,13 +72,15 @@ class Feed:
 
     def read(self, may_read_ahead: bool) -> Scored | None:
         """In a backlog, the next batch is read on another core while this one is scored."""
-        flows, seconds = self._coming.result() if self._coming else self._timed_read()
-        self._coming = None
-        if flows is None:
+        if time.monotonic() < self._next_read:
             return None
-        if may_read_ahead and seconds > _BACKLOG_SECONDS and time.monotonic() < self._next_save:
+        flows, seconds = self._coming.result() if self._coming else self._timed_read()
+        self._coming, now = None, time.monotonic()
+        if not self.source.has_backlog:
+            self._next_read = 0 if self._until_idle else now + _REST_SECONDS
+        elif may_read_ahead and seconds > _BACKLOG_SECONDS and now < self._next_save:
             self._coming = _READERS.submit(self._timed_read)
-        return self._score(flows)
+        return None if flows is None else self._score(flows)
 
     def _timed_read(self) -> tuple[pl.DataFrame | None, float]:
         began = time.monotonic()
@@ -93,7 +104,19 @@ class Feed:
             if "duration" in flows.columns and self.pipeline.live.model.kind == "flows":
                 ends = pl.col("start").to_physical() / 1e6 + pl.col("duration").fill_null(0)
                 self._newest = flows.tail(5).select(ends.median()).item()
-        return self.pipeline.process(flows)
+        return self.pipeline.process(flows, checks_drift=True)
+
+    def drift_events(self, reports: list[Report]) -> list[Event]:
+        """For each change of state, and otherwise one an hour."""
+        events = []
+        for report in reports:
+            closed, is_change = report.window.closed, report.state != self._drift_state
+            if is_change or closed >= self._last_drift_event + _DRIFT_EVENT_EVERY:
+                events.append(notices.drift_report(report, self.pipeline.own_stamp))
+                self._last_drift_event, self._drift_state = closed, report.state
+            if is_change and report.state != "warning":
+                log.info("drift state", input=self.entry.name, state=report.state)
+        return events
 
     def close_quiet_incidents(self) -> list[Event]:
         """A file's incidents close by its own time alone, so that a replay gives the same ones."""
@@ -112,7 +135,7 @@ class Feed:
         snapshot = {
             "source": self.source.snapshot(),
             "pipeline": self.pipeline.snapshot(),
-            "last_drift_event": self.last_drift_event,
+            "last_drift_event": self._last_drift_event,
         }
         checkpoint.save(snapshot, self._path)
         self.source.commit()

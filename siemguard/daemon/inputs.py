@@ -23,6 +23,10 @@ class Reader(Protocol):
     def is_caught_up(self) -> bool:
         """Whether an empty `read` means that nothing is waiting."""
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether the next `read` should follow at once."""
+
     def read(self) -> pl.DataFrame | None: ...
 
     def finish(self) -> pl.DataFrame | Iterator[pl.DataFrame]:
@@ -58,7 +62,7 @@ def open_input(entry: Input, needs: Needs) -> Reader:
     if isinstance(entry, NetflowInput):
         from siemguard.sources.netflow.collector import NetflowCollector
 
-        return NetflowCollector(needs, str(entry.address), entry.port, entry.exporters)
+        return NetflowCollector(str(entry.address), entry.port, entry.exporters)
     from siemguard.sources.kafka import KafkaSource
 
     return KafkaSource(needs, entry)

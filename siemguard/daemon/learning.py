@@ -111,15 +111,15 @@ class Learning:
             log.warning("traffic has drifted, and labels are wanted", queue=str(path))
 
     def update(self, storage: Storage) -> None:
-        settings = self.config.update
-        if settings.mode == "off" or time.time() < next_update(storage, self.config):
+        settings, refused = self.config.update, refusal(storage)
+        if settings.mode == "off" or time.time() < next_update(storage, self.config, refused):
             return
         if not (count := new_verdicts(storage)):
             return
         learned = Lesson.learned_by(Rollout(storage).load()).labels
         verdicts = storage.run("SELECT target, label FROM verdicts")
         is_corrected = any(learned.get(target, label) != label for target, label in verdicts)
-        is_urgent = is_corrected or refusal(storage) or drifting_inputs(storage)
+        is_urgent = is_corrected or refused or drifting_inputs(storage)
         if count < settings.min_labels and not is_urgent:
             return
         began = time.time()

@@ -32,13 +32,11 @@ from siemguard.drift.detector import check_names, create
 from siemguard.errors import SiemguardError
 from siemguard.model import bundle
 from siemguard.model.model import Model
-from siemguard.pipeline import Pipeline
+from siemguard.pipeline import Pipeline, Scored
 from siemguard.storage import Storage
 
 _IDLE_WAIT = 0.1
 _STOP_SECONDS = 5.0  # for the outputs; what they have not taken by then is sent at the next start
-_WINDOWS_HELD = 16  # a backlog closes drift windows faster than the schedule would take them
-_DRIFT_EVENT_EVERY = 3600.0
 _NEED_A_RESTART = (
     "state_dir",
     "inputs",
@@ -166,7 +164,12 @@ class Service:
     def _settle(self) -> None:
         for feed in self._feeds:
             if feed.is_reading_ahead and (scored := feed.read(may_read_ahead=False)):
-                self._recorder.add(feed.pipeline, scored)
+                self._record(feed, scored)
+
+    def _record(self, feed: Feed, scored: Scored) -> None:
+        self._recorder.add(feed.pipeline, scored)
+        if events := feed.drift_events(scored.drift):
+            self._delivery.commit(events)
 
     def _do(self, task: Callable[[], None]) -> None:
         self._settle()
@@ -192,9 +195,7 @@ class Service:
             is_paused = self._delivery.is_full and not feed.is_live
             if not is_paused and (scored := feed.read(may_read_ahead=True)):
                 has_read = True
-                self._recorder.add(feed.pipeline, scored)
-                if len(feed.pipeline.windows.closed) >= _WINDOWS_HELD:
-                    self._check_drift()
+                self._record(feed, scored)
                 if self._delivery.is_full and feed.is_live:
                     self._do(self._delivery.shed)
             if feed.is_due:
@@ -217,7 +218,7 @@ class Service:
         self._settle()
         for feed in ending:
             for scored in feed.finish():
-                self._recorder.add(feed.pipeline, scored)
+                self._record(feed, scored)
         self._check_drift()
         for feed in self._feeds:
             self._save(feed)
@@ -238,16 +239,7 @@ class Service:
     def _check_drift(self) -> None:
         events = []
         for feed in self._feeds:
-            pipeline, before = feed.pipeline, feed.pipeline.monitor.state
-            for report in pipeline.check_drift():
-                closed = report.window.closed
-                if report.state != before or closed >= feed.last_drift_event + _DRIFT_EVENT_EVERY:
-                    events.append(notices.drift_report(report, pipeline.own_stamp))
-                    feed.last_drift_event = closed
-                if report.state != before and report.state != "warning":
-                    log.info("drift state", input=feed.entry.name, state=report.state)
-                before = report.state
-            events += feed.close_quiet_incidents()
+            events += feed.drift_events(feed.pipeline.check_drift()) + feed.close_quiet_incidents()
         if events:
             self._delivery.commit(events)
 

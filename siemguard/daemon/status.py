@@ -28,9 +28,9 @@ def refusal(storage: Storage) -> str | None:
     return next((why for action, why in latest if action == "update-refused"), None)
 
 
-def next_update(storage: Storage, config: Config) -> float:
+def next_update(storage: Storage, config: Config, refused: str | None) -> float:
     """The earliest time. A refused update changed nothing, so mended labels need not wait long."""
-    wait = _RETRY_SECONDS if refusal(storage) else 3600 * config.update.min_hours
+    wait = _RETRY_SECONDS if refused else 3600 * config.update.min_hours
     return float(storage.fact("last_update", 0) + wait)
 
 
@@ -42,7 +42,7 @@ def drifting_inputs(storage: Storage) -> list[str]:
 
 def gather(storage: Storage, config: Config) -> dict[str, Any]:
     health, rollout = storage.fact("health", {}), storage.fact("rollout", {})
-    errors = health.get("output_errors", {})
+    errors, refused = health.get("output_errors", {}), refusal(storage)
     status = {
         "running": lock.is_held(config.state_dir),
         "updated": health.get("time"),
@@ -51,8 +51,8 @@ def gather(storage: Storage, config: Config) -> dict[str, Any]:
             "shadow": rollout.get("shadow"),
             "probation_until": rollout.get("probation_until"),
             "mode": config.update.mode,
-            "refused": refusal(storage),
-            "next_update": next_update(storage, config),
+            "refused": refused,
+            "next_update": next_update(storage, config, refused),
             **rollout.get("facts", {}),
         },
         "inputs": health.get("inputs", {}),

@@ -1,13 +1,11 @@
 """How many windows are judged as one."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
 
 import numpy as np
 
+from siemguard.choices import Controller
 from siemguard.drift.windows import LONGEST, Window
-
-Controller: TypeAlias = Literal["fixed", "adaptive"]
 
 MOST: dict[Controller, int] = {"fixed": 1, "adaptive": 8}
 _SMOOTHING = 0.3

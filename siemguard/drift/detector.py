@@ -24,7 +24,6 @@ DETECTORS = {
     "adwin": "adwin.Adwin",
     "kl": "kl.KullbackLeibler",
 }
-DEFAULT_PANEL = ("psi", "approx-cce", "latent", "adwin")
 # A rare channel's rhythm emerges with uptime. An hour's totals carry one event through every
 # window of that hour, where it would pass for a lasting change.
 _UNSETTLED = ("_interval", "_jitter", "_size_variation", "_hour", "_upload_share")

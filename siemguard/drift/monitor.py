@@ -6,8 +6,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from siemguard.drift.chunks import MOST, Chunks, Controller
-from siemguard.drift.detector import DEFAULT_PANEL, Explains, View, check_names
+from siemguard.choices import DEFAULT_PANEL, Controller
+from siemguard.drift.chunks import MOST, Chunks
+from siemguard.drift.detector import Explains, View, check_names
 from siemguard.drift.reference import LEAST_SAMPLE, Reference, view_of
 from siemguard.drift.windows import ENOUGH, Window
 from siemguard.features.clock import DAY

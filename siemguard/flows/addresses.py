@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterable
+from functools import cache
 from ipaddress import IPv4Network, IPv6Network
 from typing import TypeAlias
 
@@ -78,11 +79,26 @@ def address_text(high: int, low: int) -> str:
 
 
 def format_addresses(flows: pl.DataFrame, side: str) -> pl.Series:
-    words = flows.select(f"{side}_high", f"{side}_low")
-    distinct = words.drop_nulls().unique()
-    text = pl.Series(f"{side}_ip", [address_text(*row) for row in distinct.rows()], pl.String)
-    named = distinct.with_columns(text)
-    return words.join(named, on=words.columns, how="left", maintain_order="left")[text.name]
+    return addresses_text(flows[f"{side}_high"], flows[f"{side}_low"]).alias(f"{side}_ip")
+
+
+def addresses_text(high: pl.Series, low: pl.Series) -> pl.Series:
+    """Null where the words are."""
+    halves = (pl.lit(texts.gather(low // scale % 2**16)) for texts, scale in _dotted_halves())
+    text = pl.select(pl.concat_str(halves)).to_series()
+    rows = np.flatnonzero(
+        ~is_ipv4(high.fill_null(0).to_numpy(), low.fill_null(IPV4_MAPPED).to_numpy())
+    )
+    others = list(zip(high.gather(rows), low.gather(rows), strict=True))
+    texts = {words: address_text(*words) for words in set(others)}
+    return text.scatter(rows, list(map(texts.__getitem__, others))) if others else text
+
+
+@cache
+def _dotted_halves() -> list[tuple[pl.Series, int]]:
+    half = pl.int_range(2**16)
+    dotted = pl.select(pl.format("{}.{}", half // 256, half % 256)).to_series()
+    return [(dotted + ".", 2**16), (dotted, 1)]
 
 
 def is_ipv4(high: Array, low: Array) -> Array:

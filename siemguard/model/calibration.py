@@ -1,13 +1,12 @@
 """From the network's output to a risk that can be read as a probability."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
+from siemguard.choices import Calibration
 from siemguard.kernels import Array
-
-Method: TypeAlias = Literal["platt", "isotonic"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ def fit_calibrator(
     logits: Array,
     is_attack: Array,
     scope: Literal["generic", "site"],
-    method: Method = "platt",
+    method: Calibration = "platt",
     weights: Array | None = None,
 ) -> Calibrator:
     """`is_attack` may hold probabilities. One class alone leaves the output as it is."""

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from siemguard.choices import Calibration, ModelType
 from siemguard.errors import SiemguardError
 from siemguard.extras import require
 from siemguard.kernels import Array
 from siemguard.model import bundle, network
-from siemguard.model.calibration import Calibrator, Method, fit_calibrator
+from siemguard.model.calibration import Calibrator, fit_calibrator
 from siemguard.model.dataset import Split
 from siemguard.model.encoding import fit_encoder
 from siemguard.model.examples import Examples
 from siemguard.model.metrics import quality
 from siemguard.model.model import Model
 
-Detector: TypeAlias = Literal["mlp", "mlp-gbdt"]
 Scope: TypeAlias = Literal["generic", "site"]
 
 _BATCH = 256
@@ -32,11 +32,11 @@ REFERENCE_ROWS, _REFERENCE_STRETCHES = 500, 24
 def train(
     split: Split,
     seed: int,
-    method: Method = "platt",
+    method: Calibration = "platt",
     scope: Scope = "site",
     steps: int | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
-    detector: Detector = "mlp",
+    detector: ModelType = "mlp",
 ) -> Model:
     check_detector(detector)
     training = split.training
@@ -53,13 +53,13 @@ def train(
     return _finished(model, split, seed, method, scope)
 
 
-def check_detector(detector: Detector) -> None:
+def check_detector(detector: ModelType) -> None:
     if detector == "mlp-gbdt":
         require("trees", detector)
 
 
 def with_trees(
-    model: Model, split: Split, seed: int, method: Method = "platt", scope: Scope = "site"
+    model: Model, split: Split, seed: int, method: Calibration = "platt", scope: Scope = "site"
 ) -> Model:
     """An `mlp-gbdt` model, from a network that was trained on this split."""
     from siemguard.model import trees
@@ -73,7 +73,7 @@ def with_trees(
     return _finished(replace(model, trees=packed), split, seed, method, scope)
 
 
-def _finished(model: Model, split: Split, seed: int, method: Method, scope: Scope) -> Model:
+def _finished(model: Model, split: Split, seed: int, method: Calibration, scope: Scope) -> Model:
     held_out = split.calibration
     calibrator = fit_calibrator(model.logits(held_out.values), held_out.is_attack, scope, method)
     model = replace(model, calibrator=calibrator, samples=_samples(split, seed))

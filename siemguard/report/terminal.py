@@ -20,6 +20,7 @@ def print_incidents(findings: Findings) -> None:
         story = Text.assemble((alert["rule"]["name"], "bold"), ": ", alert["message"])
         if finding.closing:
             story.append("\nIn all: " + finding.closing["message"].partition(": ")[2], "dim")
+        story.append("\n" + alert["event"]["id"], "dim")  # for `explain`
         severity = Text(own["severity"], _COLOURS[own["severity"]])
         table.add_row(
             severity, f"{own['risk']:.2f}", alert["@timestamp"][:19].replace("T", "\n"), story

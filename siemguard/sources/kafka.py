@@ -38,6 +38,7 @@ class KafkaSource:
         self.columns: list[str] = []
         self._decoder = MessageDecoder(needs, self.tally)
         self._settings, self._fault, self._has_given_up = settings, "", False
+        self.has_backlog = False
         self._owned: set[int] = set()
         self._at_end: set[int] = set()
         self._uncommitted: dict[int, int] = {}  # by partition, the offset after the last one read
@@ -78,7 +79,7 @@ class KafkaSource:
         except kafka.KafkaException as error:
             self._hear(error.args[0])
             return None
-        values, latest = [], {}
+        values, latest, self.has_backlog = [], {}, len(messages) == BATCH_FLOWS
         for message in messages:
             partition = message.partition()
             if fault := message.error():

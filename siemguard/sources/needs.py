@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
 
-DateOrder: TypeAlias = Literal["dmy", "mdy"]
-TimeUnit: TypeAlias = Literal["s", "ms", "us", "ns"]
+from siemguard.choices import DateOrder, TimeUnit
 
 
 @dataclass(frozen=True)

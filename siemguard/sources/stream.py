@@ -53,8 +53,11 @@ class StreamSource:
     def read(self) -> pl.DataFrame | None:
         window, decoder = self._window, self._decoder
         began, deadline = window.offset, time.monotonic() + self._patience
+        is_at_end = False  # a file that grows faster than a read takes must not be chased
         while decoder.ready < BATCH_FLOWS and window.offset - began < _MAX_BYTES_PER_BATCH:
-            got = window.fill(max(decoder.chunk_bytes - len(window.data), HEAD_BYTES), deadline)
+            wanted = max(decoder.chunk_bytes - len(window.data), HEAD_BYTES)
+            got = 0 if is_at_end else window.fill(wanted, deadline)
+            is_at_end = got < wanted and not window.is_pipe
             try:
                 used = decoder.feed(window.data) if len(window.data) else 0
             except FormatError:

@@ -180,3 +180,19 @@ def test_a_flow_goes_on_across_the_captures_of_a_ring(tmp_path):
         while (flows := follower.read()) is not None:
             batches.append(flows)
     assert pl.concat([*batches, *follower.finish()])["packets"].to_list() == [len(packets)]
+
+
+def test_a_log_that_never_stops_growing_keeps_no_other_from_being_read(tmp_path):
+    busy = Logger(tmp_path, "**/conn.log")
+    busy.read()
+    (tmp_path / "other").mkdir()
+    quiet = Logger(tmp_path / "other", "conn.log")
+    quiet.log.write_text(quiet.log.read_text().replace("\t80\t", "\t443\t"))
+    ports = set()
+    for _ in range(6):
+        busy.write()
+        busy.follower._next_look = 0
+        if (flows := busy.follower.read()) is not None:
+            ports |= set(flows["dst_port"])
+    busy.follower.close()
+    assert ports == {80, 443}

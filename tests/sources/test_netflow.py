@@ -1,6 +1,7 @@
 import json
 import random
 import re
+import select
 import socket
 import struct
 import subprocess
@@ -11,11 +12,12 @@ import pytest
 
 from siemguard.errors import SiemguardError
 from siemguard.flows.files import present
-from siemguard.sources.needs import Needs
-from siemguard.sources.netflow import datagrams
+from siemguard.sources.netflow import collector as collecting
+from siemguard.sources.netflow import datagrams, inbox
 from siemguard.sources.netflow.collector import NetflowCollector
 from siemguard.sources.tally import DROPPED
 from tests.needs import data, program
+from tests.servers import eventually
 from tests.sources.packets import CLIENT, EPOCH, SERVER, conversation, pcap, ping, timed
 from tests.sources.reading import COUNTS, ENDS, left_out, read, wait_for
 
@@ -48,9 +50,7 @@ def v9(*sets, uptime=5000):
 @pytest.fixture
 def listen():
     with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(
-            closing(NetflowCollector(Needs(), port=0, **options))
-        )
+        yield lambda **options: stack.enter_context(closing(NetflowCollector(port=0, **options)))
 
 
 def send(collector, *payloads, source="127.0.0.1"):
@@ -121,7 +121,7 @@ def test_it_will_not_listen_to_everyone_or_on_a_port_in_use(listen):
     with pytest.raises(SiemguardError, match="exporters"):
         listen(host="0.0.0.0")
     with pytest.raises(SiemguardError, match="already in use"):
-        NetflowCollector(Needs(), port=listen().port)
+        NetflowCollector(port=listen().port)
 
 
 def test_limits_are_counted(listen, monkeypatch):
@@ -145,8 +145,42 @@ def test_limits_are_counted(listen, monkeypatch):
 def test_datagrams_that_the_kernel_drops_are_counted(listen):
     collector = listen()
     send(collector, *[bytes(60_000)] * 2000)
-    assert collector.read() is None
+    assert collector.finish().is_empty()
     assert 0 < collector.tally.rejected[DROPPED] < collector.tally.records == 2000
+
+
+def test_more_than_the_kernel_holds_is_kept_while_the_daemon_is_busy(listen, monkeypatch):
+    monkeypatch.setattr(inbox, "_RECEIVE_BUFFER", 100_000)
+    collector = listen()
+    send(collector, v9(template()))
+    for _ in range(40):
+        send(collector, v9(flow_set(256, (REQUEST + REPLY) * 500)))
+        eventually(lambda: not select.select([collector._inbox._socket], [], [], 0)[0])
+    assert collector.finish()["packets"].sum() == 40 * 500 * 7
+    assert not collector.tally.rejected
+
+
+def test_data_that_a_template_releases_comes_in_batches(listen, monkeypatch):
+    monkeypatch.setattr(collecting, "BATCH_FLOWS", 2)
+    collector = listen()
+    send(collector, *[v9(flow_set(256, REQUEST + REPLY))] * 3, v9(template()))
+    assert [counts(collector.read()) for _ in range(3)] == [PAIRED] * 3
+
+
+def test_fields_of_variable_length_and_of_the_unused_ip_version_are_passed_over(listen):
+    collector, fields = listen(), [(82, 0xFFFF), *FIELDS, (27, 16), (28, 16)]
+    body = b"\4eth0" + REQUEST + bytes(32) + b"\xff\1\0" + bytes(256) + REPLY + bytes(32)
+    send(collector, v9(template(fields), flow_set(256, body)))
+    assert counts(collector.finish()) == PAIRED
+
+
+def test_each_record_is_scaled_by_its_own_sampler(listen):
+    collector = listen()
+    options = flow_set(1, struct.pack("!9H", 300, 4, 8, 1, 4, 48, 1, 50, 4))
+    rates = flow_set(300, struct.pack("!IBIIBI", 0, 1, 10, 0, 2, 100))
+    records = flow_set(256, REQUEST + b"\1" + REPLY + b"\2")
+    send(collector, v9(options, rates, template([*FIELDS, (48, 1)]), records))
+    assert counts(collector.finish()) == [(CLIENT, 40, 300, 2600, 112000)]
 
 
 def real_cases():

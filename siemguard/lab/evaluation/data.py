@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from siemguard.alerts.policy import Policy
-from siemguard.drift.chunks import Controller
-from siemguard.drift.detector import DEFAULT_PANEL
+from siemguard.choices import DEFAULT_PANEL, Controller, ModelType
 from siemguard.features.extractor import Extractor
 from siemguard.features.home import Home
 from siemguard.flows.labels import BENIGN
@@ -15,7 +14,7 @@ from siemguard.flows.schema import conform
 from siemguard.kernels import Array
 from siemguard.model.dataset import Split, in_time_order, split_flows, split_table
 from siemguard.model.model import Model
-from siemguard.model.training import Detector, train
+from siemguard.model.training import train
 from siemguard.pipeline import Pipeline
 
 _BATCH = 50_000
@@ -25,7 +24,7 @@ _LONGEST_PAUSE = 3600.0  # seconds; a longer one is a gap in the recording
 @dataclass(frozen=True)
 class Settings:
     seeds: int = 10
-    detector: Detector = "mlp"
+    detector: ModelType = "mlp"
     baselines: tuple[str, ...] = ()
     steps: int | None = None  # of every network's training; otherwise each has its own
     history: float = 0.3  # the share of rows that a stream's first model is trained on

@@ -21,22 +21,22 @@ _UNSEEN_SECONDS = 2.5 * BLOCK_SECONDS  # the newest packets are still in the ker
 
 class LiveInterface:
     addressed = is_caught_up = True
+    has_backlog = True  # on a busy link, the ring holds only a fraction of a second
 
     def __init__(
         self,
         needs: Needs,
         interface: str,
         bpf: str = "",
-        promiscuous: bool = True,
         buffer_bytes: int = BUFFER_BYTES,
     ) -> None:
-        """`bpf` is a filter as tcpdump takes it. A mirror port needs `promiscuous`."""
+        """`bpf` is a filter as tcpdump takes it."""
         self.tally = Tally(format="interface")
         self.meter, self._name = Meter(), interface
         self._metering = Metering(self.meter, self.tally, needs.statistics)
         self.columns = self._metering.take().columns
         try:
-            self._ring = Ring(interface, bpf, promiscuous, buffer_bytes)
+            self._ring = Ring(interface, bpf, buffer_bytes)
         except PermissionError as error:
             raise SiemguardError(f"{interface}: capturing needs CAP_NET_RAW") from error
         except OSError as error:

@@ -27,8 +27,8 @@ _SMALLEST_SLOT = 80
 
 
 class Ring:
-    def __init__(self, interface: str, bpf: str, promiscuous: bool, size: int) -> None:
-        self._interface, self._promiscuous = interface, promiscuous
+    def __init__(self, interface: str, bpf: str, size: int) -> None:
+        self._interface = interface
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)  # deaf until it is bound
         self.blocks, self._next = max(size // BLOCK_BYTES, 2), 0
         try:
@@ -56,9 +56,8 @@ class Ring:
         return bool(self._socket.getsockname()[0])
 
     def bind(self) -> None:
-        if self._promiscuous:
-            request = struct.pack("iHH8x", socket.if_nametoindex(self._interface), _PROMISCUOUS, 0)
-            self._socket.setsockopt(_SOL_PACKET, _ADD_MEMBERSHIP, request)
+        request = struct.pack("iHH8x", socket.if_nametoindex(self._interface), _PROMISCUOUS, 0)
+        self._socket.setsockopt(_SOL_PACKET, _ADD_MEMBERSHIP, request)
         self._socket.bind((self._interface, _ALL_PROTOCOLS))
 
     def frames(self, most: int) -> tuple[Array, int]:

@@ -1,4 +1,7 @@
-"""Rows of text on their way through a conversion, and which of them are still good."""
+"""Rows on their way through a conversion, and which of them are still good.
+
+Cells are text. A source that has numbers may leave them so, where the profile reads a number.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +17,10 @@ def rows_where(holds: pl.Series) -> Array:
     return np.flatnonzero((holds.fill_null(False) if holds.has_nulls() else holds).to_numpy())
 
 
+def stripped(cells: pl.Series, rows: Array) -> pl.Series:
+    return cells.gather(rows).cast(pl.String).str.strip_chars()
+
+
 def joined(cells: pl.DataFrame, columns: list[str]) -> pl.Series:
     """One column from its alternative spellings, of which there may be none."""
     if len(columns) == 1:
@@ -27,7 +34,7 @@ def looked_up(
 ) -> pl.Series:
     """For a column with few distinct cells, each of which is read once."""
     spellings = pl.Categories.random()  # its own, so that none outlasts the batch
-    codes = text.cast(pl.Categorical(spellings))
+    codes = text.cast(pl.String).cast(pl.Categorical(spellings))
     meanings = [meaning(each) for each in spellings if each is not None]
     return pl.Series(text.name, meanings, dtype).gather(codes.to_physical())
 
@@ -50,11 +57,11 @@ class Batch:
             return
         rows = rows_where(parsed.is_null())
         if not required:
-            is_blank = text.gather(rows).str.strip_chars().is_in(["", "-"]).fill_null(True)
+            is_blank = stripped(text, rows).is_in(["", "-"]).fill_null(True)
             rows = rows[~is_blank.to_numpy()]
         bad = self.drop(rows)
         if len(bad):
             cell = text[int(bad[0])]
-            found = "is empty" if cell is None else f"is {cell[:40]!r}"
+            found = "is empty" if cell is None else f"is {str(cell)[:40]!r}"
             example = f"line {self.lines[bad[0]]:,}: {text.name} {found}"
             self.tally.reject(f"unreadable {text.name}", len(bad), example)

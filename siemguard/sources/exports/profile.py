@@ -12,9 +12,9 @@ from typing import Literal
 import polars as pl
 import yaml
 
+from siemguard.choices import DateOrder, TimeUnit
 from siemguard.errors import SiemguardError
 from siemguard.flows.schema import ADDRESS_WORDS, KNOWN
-from siemguard.sources.needs import DateOrder, TimeUnit
 
 ENDPOINT_FIELDS = ("src_ip", "dst_ip", "protocol", "src_port", "dst_port")
 LINK_HEADER = "link_header"  # in expressions: the bytes a packet that come before IP

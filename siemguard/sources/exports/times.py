@@ -6,11 +6,12 @@ from itertools import islice
 
 import polars as pl
 
+from siemguard.choices import DateOrder
 from siemguard.errors import FormatError
 from siemguard.flows.schema import TIME
 from siemguard.sources.exports.profile import Profile
 from siemguard.sources.exports.values import first_that_reads, floats
-from siemguard.sources.needs import DateOrder, Needs
+from siemguard.sources.needs import Needs
 
 _LATEST_SECOND = 1 << 33
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

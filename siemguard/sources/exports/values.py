@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from siemguard.sources.exports.batch import rows_where
+from siemguard.sources.exports.batch import rows_where, stripped
 from siemguard.sources.exports.tcp_flags import flag_letters
 
 
@@ -17,7 +17,7 @@ def first_that_reads(
         if values.null_count() == text.null_count():
             break
         unread = rows_where(values.is_null() & text.is_not_null())
-        values.scatter(unread, parser(text.gather(unread).str.strip_chars()))
+        values.scatter(unread, parser(stripped(text, unread)))
     return values
 
 

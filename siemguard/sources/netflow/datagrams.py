@@ -1,14 +1,19 @@
 """Export datagrams to records, with each exporter's templates, sampling rate and clock."""
 
 import struct
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+import numpy as np
+from netflume.ie import IE
 from netflume.parse import TemplateStore, parse_message
 from netflume.sampling import sampling_rate
 
+from siemguard.kernels import Array
+from siemguard.sources.netflow.fields import COLUMN, SAMPLING, Layout
 from siemguard.sources.tally import Tally
 
 MAX_TEMPLATES = 4096
@@ -17,34 +22,49 @@ MAX_EXPORTERS = 4096
 MAX_EARLY_BYTES = 16 << 20  # of data whose template has not come yet
 
 _HEADER_BYTES = {5: 24, 9: 20, 10: 16}
-_ADDRESS_BYTES = {"ipv4": 4, "ipv6": 16}
 _FIRST_DATA_SET = 256
 _MAX_SAMPLERS = 64  # of one exporter
 _SET_OVERHEAD = 256  # roughly what Python spends on holding a set, however small
-
-Fields: TypeAlias = dict[str, Any]
+_CUT_OFF = "datagram cut off"
+# Version 5's fixed record, as information elements and lengths. 0 stands for what is not read.
+_V5_FIELDS = (
+    (8, 4), (12, 4), (0, 8), (2, 4), (1, 4), (22, 4), (21, 4), (7, 2), (11, 2), (0, 1), (6, 1),
+    (4, 1), (0, 9),
+)  # fmt: skip
+_V5 = Layout.of([(*IE.get(element, ("", "")), length) for element, length in _V5_FIELDS])
 
 
 class Message(NamedTuple):
-    records: list[Fields]
+    records: Array
     exported: int  # epoch seconds
     uptime: int | None  # milliseconds, at that time
-    booted: int | None  # epoch milliseconds
+    booted: float | None  # epoch milliseconds
+
+
+class _Header(NamedTuple):
+    sender: str
+    domain: int
+    exported: int
+    uptime: int | None
+
+    @property
+    def address(self) -> str:
+        return self.sender.split()[0]
 
 
 @dataclass
 class _Exporter:
     """What an exporter has said about itself."""
 
-    booted: int | None = None
-    rates: dict[object, int] = field(default_factory=dict)  # by sampler; None for the latest
+    booted: float | None = None
+    rates: dict[float | None, int] = field(default_factory=dict)  # by sampler; None for the latest
 
 
-class _EarlySet(NamedTuple):
-    sender: str
-    domain: int
+class _DataSet(NamedTuple):
+    header: _Header
     template: int
-    datagram: bytes  # the header and this set alone
+    body: bytes
+    is_cut: bool
 
 
 class _Templates(TemplateStore):
@@ -58,8 +78,14 @@ class _Templates(TemplateStore):
         if len(fields) > MAX_TEMPLATE_FIELDS:
             self.refused += 1
             return False
-        usable = [_usable(name, kind, length) for name, kind, length in fields if length]
-        return super().put(exporter, domain, tid, usable, options)
+        return super().put(exporter, domain, tid, fields, options)
+
+    def layout(self, data: _DataSet) -> Layout | None:
+        fields, is_options = self.get(data.header.sender, data.header.domain, data.template)
+        return _layout(tuple(fields), is_options) if fields else None
+
+
+_layout = lru_cache(MAX_TEMPLATES)(Layout.of)
 
 
 class DatagramDecoder:
@@ -67,107 +93,96 @@ class DatagramDecoder:
         self._tally = tally
         self._templates = _Templates()
         self._exporters: dict[tuple[str, int], _Exporter] = {}
-        self._early: deque[_EarlySet] = deque()
+        self._early: deque[_DataSet] = deque()
         self._early_bytes = 0
 
-    def decode(self, datagram: bytes, address: str, port: int) -> list[Message]:
+    def decode(self, datagram: bytes, address: str, port: int) -> Iterator[Message]:
+        """Lazily, since a template can release more records than fit a batch."""
         version = int.from_bytes(datagram[:2])
         if version not in _HEADER_BYTES:
             is_sflow = datagram.startswith(b"\0\0\0\5")
             self._refuse("sFlow datagram" if is_sflow else "not NetFlow v5, v9 or IPFIX", address)
-            return []
-        if len(datagram) < _HEADER_BYTES[version]:
-            self._refuse("datagram cut off", address)
-            return []
-        # IPFIX templates belong to a transport session; those of version 9, to an address.
-        sender = f"{address} {version} {port if version == 10 else ''}"
-        if version == 5:
-            return [self._parse(datagram, sender)]
+        elif len(datagram) < _HEADER_BYTES[version]:
+            self._refuse(_CUT_OFF, address)
+        elif version == 5:
+            yield self._fixed(datagram, address)
+        elif version == 9:
+            uptime, exported, domain = struct.unpack_from("!4xII4xI", datagram)
+            header = _Header(f"{address} 9", domain, exported, uptime)
+            yield from self._sets(header, datagram[:20], datagram[20:])
+        else:  # IPFIX templates belong to a transport session, not to an address
+            length, exported, domain = struct.unpack_from("!2xHI4xI", datagram)
+            header = _Header(f"{address} 10 {port}", domain, exported, None)
+            without_length = datagram[:2] + bytes(2) + datagram[4:16]
+            yield from self._sets(header, without_length, datagram[16 : length or None])
 
-        header, messages = datagram[: _HEADER_BYTES[version]], []
-        if version == 10:  # each set is parsed alone, so the length must go
-            datagram = datagram[: int.from_bytes(header[2:4]) or None]
-            header = header[:2] + bytes(2) + header[4:]
-        domain, learned = int.from_bytes(header[-4:]), self._templates.learned
-        for kind, body in _sets(datagram, len(header)):
-            if kind < _FIRST_DATA_SET or self._templates.get(sender, domain, kind)[0]:
-                messages.append(self._parse(header + body, sender))
-            else:
-                self._hold(_EarlySet(sender, domain, kind, header + body))
-        if self._templates.learned > learned:
-            messages = self._retry(sender) + messages
-        self._count_template_limits(address)
-        return messages
+    def give_up_waiting(self) -> None:
+        self._forget_early(down_to=0)
 
     def _refuse(self, reason: str, address: str, count: int = 1) -> None:
         """What cannot be split into records counts as one."""
         self._tally.lose(reason, count, f"from {address}: {reason}")
 
-    def give_up_waiting(self) -> None:
-        self._forget_early(down_to=0)
+    def _fixed(self, datagram: bytes, address: str) -> Message:
+        count, uptime, exported, sampling = struct.unpack_from("!2xHII10xH", datagram)
+        records = _V5.read(datagram[_HEADER_BYTES[5] :])[:count]
+        if len(records) < count:
+            self._refuse(_CUT_OFF, address)
+        # Some routers give the interval without the mode bits.
+        records[:, COLUMN["rate"]] = sampling & 0x3FFF or 1
+        return Message(records, exported, uptime, None)
 
-    def _parse(self, datagram: bytes, sender: str) -> Message:
-        header, records, options = self._unpack(datagram, sender)
-        exporter = self._exporter(sender, header["domain"])
-        if header["version"] == 5:  # some routers give the interval without the mode bits
-            exporter.rates[None] = int.from_bytes(datagram[22:24]) & 0x3FFF or 1
-        for option in options:
-            exporter.booted = option.get("system_init_time_ms", exporter.booted)
-            if rate := sampling_rate(option):
-                if len(exporter.rates) > _MAX_SAMPLERS:
-                    exporter.rates.clear()
-                exporter.rates[None] = exporter.rates[_sampler(option)] = rate
-        usual = exporter.rates.get(None, 1)
-        states_rate = records and sampling_rate(records[0])  # they share a template
-        if states_rate or exporter.rates:
-            for record in records:
-                own = states_rate and sampling_rate(record)
-                record["rate"] = own or exporter.rates.get(_sampler(record), usual)
-        return Message(records, header["unix_secs"], header["sys_uptime"], exporter.booted)
+    def _sets(self, header: _Header, header_bytes: bytes, rest: bytes) -> Iterator[Message]:
+        templates, messages, at = self._templates, [], 0
+        learned = templates.learned
+        while at + 4 <= len(rest):
+            kind, length = struct.unpack_from("!HH", rest, at)
+            if length < 4:  # padding
+                break
+            data = _DataSet(header, kind, rest[at + 4 : at + length], at + length > len(rest))
+            if kind < _FIRST_DATA_SET:
+                parse_message(header_bytes + rest[at : at + length], header.sender, templates)
+                self._refuse(_CUT_OFF, header.address, data.is_cut)
+                self._count_template_limits(header.address)
+            else:
+                messages += self._read_or_hold(data)
+            at += length
+        if templates.learned > learned:
+            waiting, self._early, self._early_bytes = self._early, deque(), 0
+            while waiting:
+                yield from self._read_or_hold(waiting.popleft())
+        yield from messages
 
-    def _unpack(self, datagram: bytes, sender: str) -> tuple[Fields, list[Fields], list[Fields]]:
-        faults: Counter[str] = Counter()
-        header, records, options = parse_message(datagram, sender, self._templates, faults)
-        is_ipfix = header["version"] == 10
-        body = datagram[_HEADER_BYTES[header["version"]] :]
-        is_data = header["version"] != 5 and int.from_bytes(body[:2]) >= _FIRST_DATA_SET
-        if is_data and not (is_ipfix or records or options):
-            # Some routers use IPFIX's fields of variable length in version 9.
-            as_ipfix = struct.pack("!H10xI", 10, header["domain"]) + body
-            _, records, options = parse_message(as_ipfix, sender, self._templates)
-        if faults["truncated"]:
-            self._refuse("datagram cut off", sender.split()[0])
-        elif is_data and len(body) > 4 and not (records or options):
-            self._refuse("data that does not fit its template", sender.split()[0])
-        return header, records, options
+    def _read_or_hold(self, data: _DataSet) -> list[Message]:
+        header = data.header
+        if not (layout := self._templates.layout(data)):
+            self._early.append(data)
+            self._early_bytes += len(data.body) + _SET_OVERHEAD
+            self._forget_early(down_to=MAX_EARLY_BYTES)
+            return []
+        records, exporter = layout.read(data.body), self._exporter(header)
+        if data.is_cut:
+            self._refuse(_CUT_OFF, header.address)
+        elif data.body and not len(records):
+            self._refuse("data that does not fit its template", header.address)
+        if layout.is_options:
+            _take_note(exporter, records)
+            return []
+        records[:, COLUMN["rate"]] = _rates(exporter, records, layout.tells_sampling)
+        return [Message(records, header.exported, header.uptime, exporter.booted)]
 
-    def _exporter(self, sender: str, domain: int) -> _Exporter:
-        exporter = self._exporters.pop((sender, domain), None) or _Exporter()
-        self._exporters[sender, domain] = exporter
+    def _exporter(self, header: _Header) -> _Exporter:
+        key = header.sender, header.domain
+        exporter = self._exporters[key] = self._exporters.pop(key, _Exporter())
         if len(self._exporters) > MAX_EXPORTERS:
             del self._exporters[next(iter(self._exporters))]  # silent for longest
         return exporter
 
-    def _hold(self, early: _EarlySet) -> None:
-        self._early.append(early)
-        self._early_bytes += len(early.datagram) + _SET_OVERHEAD
-        self._forget_early(down_to=MAX_EARLY_BYTES)
-
     def _forget_early(self, down_to: int) -> None:
         while self._early_bytes > down_to:
             early = self._early.popleft()
-            self._early_bytes -= len(early.datagram) + _SET_OVERHEAD
-            self._refuse("data without a template", early.sender.split()[0])
-
-    def _retry(self, sender: str) -> list[Message]:
-        waiting, self._early, self._early_bytes = self._early, deque(), 0
-        messages = []
-        for early in waiting:
-            if early.sender == sender and self._templates.get(*early[:3])[0]:
-                messages.append(self._parse(early.datagram, sender))
-            else:
-                self._hold(early)
-        return messages
+            self._early_bytes -= len(early.body) + _SET_OVERHEAD
+            self._refuse("data without a template", early.header.address)
 
     def _count_template_limits(self, address: str) -> None:
         templates = self._templates
@@ -176,20 +191,32 @@ class DatagramDecoder:
         templates.refused = templates.evicted = 0
 
 
-def _sets(datagram: bytes, at: int) -> Iterator[tuple[int, bytes]]:
-    while at + 4 <= len(datagram):
-        kind, length = struct.unpack_from("!HH", datagram, at)
-        if length < 4:  # padding
-            return
-        yield kind, datagram[at : at + length]
-        at += length
+def _statements(records: Array) -> list[bytes]:
+    """What each record says about sampling."""
+    cells = np.ascontiguousarray(records[:, : len(SAMPLING)])
+    return list(cells.view(f"V{cells.itemsize * len(SAMPLING)}").ravel().tolist())
 
 
-def _usable(name: str, kind: str, length: int) -> tuple[str, str, int]:
-    """A field of the wrong size for its type loses its name, so every value has the right type."""
-    fits = length == _ADDRESS_BYTES[kind] if kind in _ADDRESS_BYTES else length <= 8
-    return (name, kind, length) if fits else ("unused", "auto", length)
+@lru_cache(1024)
+def _sampler_and_rate(statement: bytes) -> tuple[float | None, int | None]:
+    given = zip(SAMPLING, np.frombuffer(statement).tolist(), strict=True)
+    fields = {name: value for name, value in given if not np.isnan(value)}
+    return fields.get("sampler_id", fields.get("selector_id")), sampling_rate(fields)
 
 
-def _sampler(fields: Fields) -> object:
-    return fields.get("sampler_id", fields.get("selector_id"))
+def _take_note(exporter: _Exporter, options: Array) -> None:
+    for booted in options[:, COLUMN["system_init_time_ms"]].tolist():
+        exporter.booted = exporter.booted if np.isnan(booted) else booted
+    for sampler, rate in map(_sampler_and_rate, _statements(options)):
+        if rate:
+            if len(exporter.rates) > _MAX_SAMPLERS:
+                exporter.rates.clear()
+            exporter.rates[None] = exporter.rates[sampler] = rate
+
+
+def _rates(exporter: _Exporter, records: Array, tell_their_own: bool) -> int | list[int]:
+    usual = exporter.rates.get(None, 1)
+    if not tell_their_own:
+        return usual
+    stated = map(_sampler_and_rate, _statements(records))
+    return [rate or exporter.rates.get(sampler, usual) for sampler, rate in stated]
