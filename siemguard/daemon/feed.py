@@ -61,7 +61,6 @@ class Feed:
     def use_models(self, live: Model, shadow: Model | None) -> None:
         before = self._needs()
         self.pipeline.use_models(live, shadow)
-        self._drift_state = self.pipeline.monitor.state
         # A collector gives the same to every model, and opening it anew would lose its templates.
         if self._needs() != before and self.entry.type != "netflow":
             self.save()
@@ -110,11 +109,11 @@ class Feed:
         """For each change of state, and otherwise one an hour."""
         events = []
         for report in reports:
-            closed, is_change = report.window.closed, report.state != self._drift_state
-            if is_change or closed >= self._last_drift_event + _DRIFT_EVENT_EVERY:
+            closed, before = report.window.closed, self._drift_state
+            if report.state != before or closed >= self._last_drift_event + _DRIFT_EVENT_EVERY:
                 events.append(notices.drift_report(report, self.pipeline.own_stamp))
                 self._last_drift_event, self._drift_state = closed, report.state
-            if is_change and report.state != "warning":
+            if report.state != before and {report.state, before} != {"stable", "warning"}:
                 log.info("drift state", input=self.entry.name, state=report.state)
         return events
 

@@ -1,3 +1,5 @@
+import os
+import re
 import shutil
 import subprocess
 
@@ -6,6 +8,8 @@ import pytest
 
 from siemguard.lab.traffic.pcap import write_pcap
 from siemguard.model.bundle import STARTER
+from siemguard.report.findings import Findings
+from siemguard.report.terminal import print_incidents
 from tests.needs import data, program
 from tests.product import alerts, attacked_office, behaviours, ids, siemguard, table
 from tests.sources.packets import ethernet, pcap
@@ -98,7 +102,8 @@ def test_an_input_is_never_overwritten(tmp_path):
 def test_the_report_shows_in_a_browser_and_file_names_stay_text(attack_log, tmp_path):
     named = attack_log.rename(tmp_path / "<img src=x onerror=document.body.remove()>.log")
     siemguard("scan", named, "--report", page := tmp_path / "report.html")
-    options = "--headless", "--no-sandbox", f"--user-data-dir={tmp_path / 'profile'}"
+    options = ["--headless", f"--user-data-dir={tmp_path / 'profile'}"]
+    options += ["--no-sandbox"] * (os.geteuid() == 0)  # without it, it refuses to run as root
     offline = "--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"
     command = [program("chromium"), *options, *offline, "--dump-dom", page.as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -119,3 +124,10 @@ def test_a_real_syn_scan_is_named_in_few_alerts():
     found = alerts(siemguard("scan", data("traffic/attack/scan/ppa_synscan.pcapng")).events)
     assert 1 <= len(found) <= 3
     assert {alert["source"]["ip"] for alert in found} == {"172.16.0.8"}
+
+
+def test_the_terminals_table_gives_the_ids_that_explain_takes(attack_log, capsys):
+    events, findings = siemguard("scan", attack_log).events, Findings()
+    findings.add_events(events)
+    print_incidents(findings)
+    assert sorted(re.findall(r"e[0-9a-f]{24}", capsys.readouterr().out)) == ids(alerts(events))

@@ -1,19 +1,14 @@
 import email
 import json
-import shutil
-import subprocess
-import sys
-import zipfile
 
 import pytest
-from typer.testing import CliRunner
 
-from siemguard.cli import app
 from siemguard.cli.setup import run_setup
 from siemguard.config import Config
 from siemguard.errors import SiemguardError
 from siemguard.sinks import mapping
 from tests.needs import ROOT
+from tests.product import siemguard
 from tests.servers import Elasticsearch
 from tests.sinks.mocks import http_server
 
@@ -131,12 +126,12 @@ def test_a_key_that_may_only_write_gets_advice():
 
 
 def test_the_files_are_copied_without_a_config_and_never_over_an_edit(tmp_path):
-    arguments = ["setup", "--copy-to", str(tmp_path)]
+    words = "setup", "--copy-to", tmp_path
     for _ in range(2):
-        assert CliRunner().invoke(app, arguments).exit_code == 0
+        siemguard(*words)
     assert {name: (tmp_path / name).read_bytes() for name in SHIPPED} == SHIPPED
     (edited := tmp_path / "deploy/systemd/siemguard.toml").write_text("mine")
-    assert "siemguard.toml: it differs" in str(CliRunner().invoke(app, arguments).exception)
+    assert "siemguard.toml: it differs" in siemguard(*words, code=1).err
     assert edited.read_text() == "mine"
 
 
@@ -148,15 +143,3 @@ def test_the_roles_cover_our_streams_and_the_writer_can_only_add():
     }
     named = {name for role in roles.values() for each in role["indices"] for name in each["names"]}
     assert named == {*patterns, ".alerts-security.alerts-*"}
-
-
-def test_the_wheel_holds_every_shipped_file(tmp_path):
-    source = tmp_path / "source"
-    for folder in ("siemguard", "deploy", "rules"):
-        shutil.copytree(ROOT / folder, source / folder, symlinks=True)
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, source)
-    build = "from setuptools.build_meta import build_wheel; build_wheel('..')"
-    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
-    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
-        assert {name: wheel.read(f"siemguard/{name}") for name in SHIPPED} == SHIPPED

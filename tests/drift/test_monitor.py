@@ -1,12 +1,8 @@
-import json
-
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 from siemguard.alerts.policy import Policy
-from siemguard.cli import app
 from siemguard.daemon import checkpoint
 from siemguard.drift.monitor import Monitor
 from siemguard.drift.windows import Window
@@ -19,6 +15,7 @@ from siemguard.lab.traffic.site import DAY, HOUR, MONDAY
 from siemguard.model import bundle
 from siemguard.pipeline import Pipeline
 from tests.methods import tables
+from tests.product import siemguard
 
 ONSET = DAY + 7 * HOUR
 is_late = pl.col("start").to_physical() / 1e6 > MONDAY + ONSET
@@ -144,8 +141,6 @@ def test_the_command_accounts_for_every_row_with_the_chosen_methods(tmp_path):
     tables.table(4200, 9).write_csv(tmp_path / "rows.csv")
     words = ["drift", tmp_path / "rows.csv", "--model", tmp_path / "model"]
     words += ["--detector", "kl", "--detector", "ice", "--windows", "adaptive"]
-    lines = list(
-        map(json.loads, CliRunner().invoke(app, list(map(str, words))).stdout.splitlines())
-    )
+    lines = siemguard(*words).events
     assert [line["flows"] for line in lines] == [500, 1000, 1500, 1200]
     assert [each["name"] for each in lines[0]["detectors"]] == ["kl", "ice"]

@@ -4,9 +4,17 @@ from ipaddress import ip_network
 
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from siemguard.errors import SiemguardError
-from siemguard.flows.addresses import Networks, address_text, parse_addresses
+from siemguard.flows.addresses import (
+    Networks,
+    address_text,
+    address_words,
+    addresses_text,
+    parse_addresses,
+)
 from siemguard.flows.files import table_writer
 from siemguard.flows.ids import ID_PATTERN, flow_ids, row_ids
 from siemguard.flows.labels import normalise_label
@@ -20,6 +28,13 @@ def test_addresses_come_back_in_their_standard_form():
     )
     assert list(map(address_text, high[:3], low[:3])) == ["10.0.0.1", "2001:db8::1", "1.2.3.4"]
     assert low[3:].null_count() == 2
+
+
+@given(st.lists(st.none() | st.ip_addresses()))
+def test_a_column_of_addresses_is_written_as_each_one_is(addresses):
+    high, low = parse_addresses(pl.Series([each and str(each) for each in addresses], dtype=str))
+    singly = [each and address_text(*address_words(str(each))) for each in addresses]
+    assert addresses_text(high, low).to_list() == singly
 
 
 def test_networks_hold_only_their_own_family():

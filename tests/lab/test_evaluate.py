@@ -1,14 +1,12 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 from siemguard import extras
-from siemguard.cli import app
-from siemguard.errors import SiemguardError
 from siemguard.features.home import Home
 from siemguard.lab.evaluation import offline
 from siemguard.lab.evaluation.baselines import BASELINES
@@ -21,6 +19,7 @@ from siemguard.lab.traffic.site import HOUR
 from siemguard.lab.traffic.zeek import write_zeek
 from siemguard.model.metrics import calibration_error
 from tests.methods import tables
+from tests.product import siemguard
 
 QUICK = Settings(seeds=1, steps=60, baselines=tuple(BASELINES))
 DRIFTING = pl.concat([tables.table(3000), tables.table(4000, 1, ["novel"], 0.5)])
@@ -44,10 +43,13 @@ def from_row(rows, first, *changes):
 
 
 def evaluate(path, *options):
-    words = ["evaluate", path, "--output", path.parent / "out", "--steps", 150, *options]
-    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    result = siemguard("evaluate", path, "--output", path.parent / "out", "--steps", 150, *options)
     page = (path.parent / "out" / "report.html").read_text()
-    return json.loads((path.parent / "out" / "results.json").read_text()), page, result.stdout
+    return json.loads((path.parent / "out" / "results.json").read_text()), page, result.out
+
+
+def refusal(path, *options):
+    return siemguard("evaluate", path, "--output", path.parent / "out", *options, code=1).err
 
 
 @pytest.mark.parametrize("kind", ["table", "flows"])
@@ -137,11 +139,9 @@ def test_netcal_agrees_with_our_calibration_error():
 )
 def test_bad_input_gets_its_cause(rows, option, cause, tmp_path):
     rows.write_csv(tmp_path / "t.csv")
-    with pytest.raises(SiemguardError, match=cause):
-        evaluate(tmp_path / "t.csv", option)
+    assert re.search(cause, refusal(tmp_path / "t.csv", option))
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: name != "netcal")
-    with pytest.raises(SiemguardError, match=r"evaluate needs netcal.*siemguard\[lab\]"):
-        evaluate(tmp_path / "t.csv")
+    assert re.search(r"evaluate needs netcal.*siemguard\[lab\]", refusal(tmp_path / "t.csv"))

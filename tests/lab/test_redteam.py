@@ -4,10 +4,7 @@ import socket
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from typer.testing import CliRunner
 
-from siemguard.cli import app
-from siemguard.errors import SiemguardError
 from siemguard.features.extractor import COLUMN
 from siemguard.features.home import Home
 from siemguard.flows.schema import SYN
@@ -22,6 +19,7 @@ from siemguard.lab.traffic.site import HOUR, Site
 from siemguard.model import bundle
 from siemguard.model.examples import Examples
 from tests.methods import tables
+from tests.product import siemguard
 
 MODEL = bundle.load()
 
@@ -42,10 +40,6 @@ def guessing(captures):
 
 def only(name, strength=STRONGEST):
     return tuple(strength * (each == name) for each in CHANGES)
-
-
-def redteam(*words):
-    return CliRunner().invoke(app, ["redteam", *map(str, words)], catch_exceptions=False)
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -128,13 +122,13 @@ def test_a_game_reports_opens_no_socket_and_hardens_only_through_the_gate(
         return played[0]
 
     monkeypatch.setattr(game, "play", once)
-    words = captures, "--output", tmp_path, "--rounds=1", "--steps=8", "--harden"
-    assert redteam(*words, tmp_path / "passed").exit_code == 0
+    words = "redteam", captures, "--output", tmp_path, "--rounds=1", "--steps=8", "--harden"
+    siemguard(*words, tmp_path / "passed")
     result = json.loads((tmp_path / "results.json").read_text())
     assert list(result["blue"]) == ["learned", *ACTIONS] and len(result["turns"]) == 2
     assert bundle.load(tmp_path / "passed").lineage["verdicts"] == result["turns"][1]["labels"] > 0
-    with pytest.raises(SiemguardError, match="the gate refuses this update: it forgets scans"):
-        redteam(*words, tmp_path / "refused")
+    said = siemguard(*words, tmp_path / "refused", code=1).err
+    assert "the gate refuses this update: it forgets scans" in said
     assert not (tmp_path / "refused").exists()
     assert "it forgets scans" in (tmp_path / "report.html").read_text()
 
@@ -147,5 +141,4 @@ def test_bad_input_gets_its_cause(captures, tmp_path):
         ([captures / "1.pcap"], "two are needed"),
         ([captures, "--model", tmp_path / "table"], "needs a model of flows"),
     ]:
-        with pytest.raises(SiemguardError, match=cause):
-            redteam(*words, "--output", tmp_path / "out")
+        assert cause in siemguard("redteam", *words, "--output", tmp_path / "out", code=1).err

@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 from siemguard.adapt import align
 from siemguard.adapt.lora import BOUND, changes
 from siemguard.adapt.methods import METHODS, fitted
 from siemguard.adapt.strategies import STRATEGIES
-from siemguard.cli import app
 from siemguard.model import bundle
 from siemguard.model.metrics import macro_f1
 from tests.methods import tables
+from tests.product import siemguard
 
 TAUGHT, NEW = (tables.examples(count, count, ["novel"]) for count in (100, 1000))
 OLD = tables.examples(1000, 5)
@@ -70,9 +69,9 @@ def test_only_a_pseudo_queue_comes_filled_in_and_it_says_so(name, tmp_path):
     bundle.save(tables.model(), tmp_path / "model")
     tables.table(300, 9).write_csv(tmp_path / "rows.csv")
     words = ["review", tmp_path / "rows.csv", "--model", tmp_path / "model", "--strategy", name]
-    result = CliRunner().invoke(app, [*map(str, words), "--output", str(tmp_path / "queue.csv")])
+    siemguard(*words, "--output", tmp_path / "queue.csv")
     queue = pl.read_csv(tmp_path / "queue.csv")
-    assert (result.exit_code, len(queue)) == (0, 30)
+    assert len(queue) == 30
     assert (
         queue["label"].count()
         == (queue["why"] == "model-labelled").sum()

@@ -11,6 +11,7 @@ from tests.needs import missing, program
 
 NEAR, FAR = "near", "far"
 _NEW_NETWORK = 0x40000000
+_BYPASS_QUEUE = 263, 20  # SOL_PACKET, PACKET_QDISC_BYPASS
 
 
 @contextmanager
@@ -41,8 +42,6 @@ def add_pair():
 def send(frames):
     with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0) as wire:
         wire.bind((FAR, 0))
-        wire.setsockopt(
-            263, 20, 1
-        )  # PACKET_QDISC_BYPASS: the queue starts some time after the link
+        wire.setsockopt(*_BYPASS_QUEUE, 1)  # it starts some time after the link
         for frame in frames:
             wire.send(frame)

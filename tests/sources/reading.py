@@ -1,6 +1,5 @@
 """Reading inputs to the end, as the commands do."""
 
-import time
 from typing import NamedTuple
 
 import polars as pl
@@ -9,6 +8,7 @@ from siemguard.flows.files import present
 from siemguard.sources.files import FileSet
 from siemguard.sources.needs import Needs
 from siemguard.sources.tally import Tally
+from tests.servers import eventually
 
 ENDS = ("src_ip", "src_port", "dst_ip", "dst_port", "protocol")
 COUNTS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
@@ -44,9 +44,5 @@ def samples(folder):
 
 
 def wait_for(poll):
-    """The first result that is not None. The limit only keeps a broken test from hanging."""
-    for _ in range(3000):
-        if (result := poll()) is not None:
-            return result
-        time.sleep(0.01)
-    raise TimeoutError
+    """The first batch."""
+    return eventually(lambda: [batch for batch in [poll()] if batch is not None])[0]
