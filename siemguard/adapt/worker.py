@@ -1,5 +1,6 @@
 """The daemon's heavy jobs, run as a process. Only an update's last step changes any state."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -58,6 +59,7 @@ def queue_from_state(
 
 
 if __name__ == "__main__":
+    os.nice(5)  # scoring comes first
     state, settings = Storage(Path(sys.argv[1])), Update.model_validate_json(sys.argv[2])
     if sys.argv[3] == "review":
         queue_from_state(

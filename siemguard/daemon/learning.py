@@ -127,7 +127,7 @@ class Learning:
         if cause := self._work("update"):
             if self._is_stopping:
                 return  # the next start tries again
-            storage.audit(DAEMON, "update-refused", "none", f"the update failed: {cause}")
+            storage.audit(DAEMON, "update-refused", "", f"the update failed: {cause}")
         storage.set_fact("last_update", began)
 
     def _work(self, *task: str) -> str | None:

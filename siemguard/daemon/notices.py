@@ -44,9 +44,13 @@ def model_change(entry: tuple[int, float, str, str, str, str], stamp: Stamp) -> 
     fields = {
         "@timestamp": timestamp(moment),
         "event": {"action": action, "type": ["change"], "reason": reason},
-        "siemguard": {"model": {"subject": version, "actor": actor}},
+        "siemguard": {"model": known({"subject": version or None, "actor": actor})},
     }
-    message = f"Model {version} {_MODEL_VERBS[action]}: {reason}"
+    message = (
+        f"Model {version} {_MODEL_VERBS[action]}: {reason}"
+        if version
+        else f"No new model: {reason}"
+    )
     return [notice("model", "event", digest("e", number, moment), message, stamp, fields)]
 
 
