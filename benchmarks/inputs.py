@@ -26,6 +26,7 @@ from tests.needs import DATA
 
 UNIVERSITY = DATA / "logs/ctu13/scenario6_first_hour.binetflow.gz"
 HOME = "147.32.0.0/16" if UNIVERSITY.exists() else "10.0.0.0/8"
+_MOST_OVERLAID = 4_000_000
 _SPAN = 600 * 10**6  # microseconds within which the copies begin
 
 
@@ -48,11 +49,13 @@ def _real_captures():
             yield packets
 
 
-def capture(path, count):
+def capture(path, total):
+    """A long one repeats, since more copies at once would share their addresses and flows."""
+    count = min(total, _MOST_OVERLAID)
     captures, rng, packets = list(_real_captures()), np.random.default_rng(0), []
     if not captures:
-        flows = office(0, count / 100, 200, NOON).flows().filter(pl.col("packets") < 500)
-        return write_pcap(flows.filter(pl.col("packets").cum_sum() <= count), path)
+        flows = office(0, total / 100, 200, NOON).flows().filter(pl.col("packets") < 500)
+        return write_pcap(flows.filter(pl.col("packets").cum_sum() <= total), path)
     while len(packets) < count:
         for one in captures:
             shift, mask = (
@@ -63,8 +66,10 @@ def capture(path, count):
     packets.sort(key=lambda packet: packet[0])
     with path.open("wb") as file:
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 1 << 18, 1))
-        for time, mask, original in packets:
-            frame = bytearray(original)
+        span = packets[-1][0] - packets[0][0]
+        for number in range(total):
+            time, mask, original = packets[number % count]
+            time, frame = time + number // count * span, bytearray(original)
             frame[28] ^= mask
             frame[32] ^= mask
             file.write(struct.pack("<4I", *divmod(time, 10**6), len(frame), len(frame)) + frame)

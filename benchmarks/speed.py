@@ -35,6 +35,7 @@ def cost(command, runs=2, prepare=lambda: None):
     costs = []
     for _ in range(runs):
         prepare()
+        os.sync()  # or the last run's writes would be charged to this one
         with tempfile.TemporaryFile() as output, tempfile.NamedTemporaryFile("r") as said:
             # A child's peak memory starts from its parent's, so a small parent does the measuring.
             timed = [sys.executable, "-Sc", _TIMER, said.name, *map(str, command)]
@@ -130,7 +131,7 @@ def daemon():
         sensor.command("models", "import", shadow)
         sensor.config.write_text(settings)
 
-    for maker, count in ((inputs.zeek, 2_000_000), (inputs.capture, 4_000_000)):
+    for maker, count in ((inputs.zeek, 2_000_000), (inputs.capture, 16_000_000)):
         sensor.configure(home_networks=[inputs.HOME] * (maker is inputs.zeek))
         ours = rate(f"scan, {maker.__name__}", scan, maker, count)
         rate("run", run, maker, count, ours, prepare=afresh)
@@ -157,7 +158,7 @@ PARTS = {each.__name__: each for each in (packets, flood, logs, daemon, scaling,
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
-    parser.add_argument("--inputs", type=Path, help="keep the inputs here, about 6 GB")
+    parser.add_argument("--inputs", type=Path, help="keep the inputs here, about 15 GB")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         DIRECTORY = (arguments.inputs or Path(scratch)).absolute()
