@@ -20,7 +20,7 @@ from tests.sources.packets import (
     timed,
     udp,
 )
-from tests.sources.reading import ENDS, read
+from tests.sources.reading import read
 
 START = datetime.fromtimestamp(EPOCH, UTC)
 HOSTS = Conversation(START, START + timedelta(seconds=1), CLIENT, SERVER)
@@ -61,7 +61,9 @@ def test_the_packets_written_out_give_the_same_flow(tmp_path, name):
     flow = flows.row(0, named=True)
     end = flow["start"] + timedelta(seconds=flow["duration"])
     found = find_evidence(
-        [path], Conversation(flow["start"], end, **{key: flow[key] for key in ENDS}), output
+        [path],
+        Conversation(flow["start"], end, flow["src_ip"], flow["dst_ip"], flow["dst_port"]),
+        output,
     )
     assert found.http_hosts and found.packets == flow["packets"]
     assert read(output, tshark=True).flows.equals(flows.head(1))
@@ -71,7 +73,9 @@ def test_packets_are_written_without_tshark_and_past_a_bad_file(write, tmp_path,
     monkeypatch.setenv("PATH", "")
     frames = [*timed(conversation() + conversation(40001)), (9, client(ACK))]
     captures, output = [write("no capture"), write(pcap(frames))], tmp_path / "out.pcapng"
-    found = find_evidence(captures, replace(HOSTS, src_port=40000), output)
+    found = find_evidence(
+        captures, replace(HOSTS, src_ip=SERVER, dst_ip=CLIENT, dst_port=40000), output
+    )
     assert read(output).rows("src_port", "packets") == [(40000, 7)]
     assert "not a pcap" in found.faults[0] and "install tshark" in found.faults[1]
     with pytest.raises(SiemguardError, match="overwrite"):

@@ -31,18 +31,13 @@ class Conversation:
     end: datetime
     src_ip: str | None = None
     dst_ip: str | None = None
-    src_port: int | None = None
     dst_port: int | None = None
-    protocol: int | None = None
 
     def holds(self, packets: Array) -> Array:
         start, end = (round(time.timestamp() * 1e6) for time in (self.start, self.end))
         held = (packets["time"] >= start - _SLACK) & (packets["time"] <= end + _SLACK)
-        if self.protocol is not None:
-            held &= packets["protocol"] == self.protocol
         forward, backward = (
-            _is_end(packets, near, self.src_ip, self.src_port)
-            & _is_end(packets, far, self.dst_ip, self.dst_port)
+            _is_end(packets, near, self.src_ip) & _is_end(packets, far, self.dst_ip, self.dst_port)
             for near, far in (("src", "dst"), ("dst", "src"))
         )
         return np.asarray(held & (forward | backward))
@@ -87,7 +82,7 @@ def find_evidence(
     return evidence
 
 
-def _is_end(packets: Array, side: str, address: str | None, port: int | None) -> Array:
+def _is_end(packets: Array, side: str, address: str | None, port: int | None = None) -> Array:
     same = np.ones(len(packets), bool)
     if address is not None:
         high, low = address_words(address)
