@@ -258,6 +258,11 @@ def test_bad_rows_are_counted_by_reason_with_their_lines(load):
     assert "line 4: id_orig_h is '10.0.0'" in tally.examples
 
 
+def test_a_port_with_grouped_digits_is_not_taken_for_a_small_one(load):
+    flows, tally, _ = load(zeek({"id.orig_p": "61.997"}, {"id.orig_p": "61997.0"}))
+    assert (flows["src_port"].to_list(), tally.rejected) == ([61997], {"unreadable id_orig_p": 1})
+
+
 def test_a_bad_json_line_costs_only_itself(load):
     odd = json.dumps(json.loads(EVE_FLOW) | {"flow": 5})
     flows, tally, _ = load(f"{EVE_FLOW}{EVE_FLOW[:50]}\n[1]\n{odd}\n{EVE_FLOW}")

@@ -34,9 +34,16 @@ def read_endpoints(batch: Batch, text: dict[str, pl.Series], required: bool) -> 
     lacks_ports = ~protocol.is_in(WITH_PORTS).fill_null(True)
     for side in SIDES:
         port = text[f"{side}_port"].set(lacks_ports, None)
-        columns[f"{side}_port"] = values.numbers(port).cast(pl.UInt16, strict=False)
+        columns[f"{side}_port"] = _ports(port)
         batch.check(port, columns[f"{side}_port"])
     return pl.DataFrame({**columns, "protocol": protocol})
+
+
+def _ports(text: pl.Series) -> pl.Series:
+    """A spreadsheet may have grouped the digits, and 61.997 is not port 61."""
+    numbers = values.numbers(text)
+    ports, are_fractions = numbers.cast(pl.UInt16, strict=False), numbers.floor() != numbers
+    return ports.set(are_fractions.fill_null(False), None) if are_fractions.any() else ports
 
 
 def _protocols(batch: Batch, text: pl.Series) -> pl.Series:
