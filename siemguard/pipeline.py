@@ -116,12 +116,12 @@ class Pipeline:
 
     def process(self, flows: pl.DataFrame, checks_drift: bool = False) -> Scored:
         """A batch can span days, so drift is checked within it, or alerts would carry old news."""
-        check: Callable[[], list[Report]] = self.check_drift if checks_drift else list
         if self.live.model.kind == "table":
             scored = self._table(flows)
-            scored.drift = check()
+            if checks_drift:
+                scored.drift = self.check_drift()
         else:
-            scored = self._flows(flows, check)
+            scored = self._flows(flows, checks_drift)
         self.flows += len(flows)
         return scored
 
@@ -166,7 +166,7 @@ class Pipeline:
         )
         return scored
 
-    def _flows(self, flows: pl.DataFrame, check_drift: Callable[[], list[Report]]) -> Scored:
+    def _flows(self, flows: pl.DataFrame, checks_drift: bool) -> Scored:
         if flows.is_empty():
             return self._blank(flows, np.empty((0, len(FEATURES)), np.float32))
         with_statistics = any(lane.model.reads_statistics for lane in self.lanes)
@@ -177,7 +177,8 @@ class Pipeline:
         for run in batch.runs():
             if run.tick != self._tick:
                 scored.events += self._begin_tick(run.tick)
-            scored.drift += check_drift()
+            if checks_drift:
+                scored.drift += self.check_drift()
             self._extractor.observe(run)
             self._score(run, scored)
         return scored

@@ -55,7 +55,8 @@ def _parse_json(
     for key in dict.fromkeys(outer for outer, _ in paths.values()):
         fields = {inner: pl.String for outer, inner in paths.values() if outer == key and inner}
         schema[key] = pl.Struct(fields) if fields else pl.String()
-    verdicts = np.zeros(data.count(b"\n"), np.uint8)
+    count = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))  # bytes.count is slower
+    verdicts = np.zeros(count, np.uint8)
     try:
         cells = pl.read_ndjson(b"\n" + data, schema=schema)
     except pl.exceptions.PolarsError:

@@ -76,27 +76,28 @@ class NetflowCollector:
     def _pair_next(self) -> pl.DataFrame | None:
         """Decode a batch of what has been received, and return the flows that it settles."""
         messages: list[Message] = []
-        records, self.has_backlog = 0, True
-        for _ in range(_DATAGRAMS_PER_READ):
-            for message in self._decoding:
+        records = datagrams = 0
+        while records < BATCH_FLOWS and datagrams < _DATAGRAMS_PER_READ:
+            if message := next(self._decoding, None):
                 messages.append(message)
-                if (records := records + len(message.records)) >= BATCH_FLOWS:
-                    break
-            if records >= BATCH_FLOWS:
-                break
-            if not (arrived := self._inbox.take()):
-                self.has_backlog = False
-                break
-            if self._is_allowed(address := arrived[1]):
-                self._decoding = self._decoder.decode(*arrived)
+                records += len(message.records)
+            elif arrived := self._inbox.take():
+                self._decoding, datagrams = self._decode(*arrived), datagrams + 1
             else:
-                self.tally.lose("exporter not allowed", 1, f"{address} is not allowed")
+                break
+        self.has_backlog = records >= BATCH_FLOWS or datagrams >= _DATAGRAMS_PER_READ
         self.tally.lose(DROPPED, self._inbox.drops())
         if not records:
             return None
         flows = self._pairing.add(self._records.convert(messages))
         self._deadlines.append((time.monotonic() + self._pairing_seconds, self._pairing.arrived))
         return flows
+
+    def _decode(self, datagram: bytes, address: str, port: int) -> Iterator[Message]:
+        if self._is_allowed(address):
+            return self._decoder.decode(datagram, address, port)
+        self.tally.lose("exporter not allowed", 1, f"{address} is not allowed")
+        return iter(())
 
     def finish(self) -> pl.DataFrame:
         """All that has arrived, paired or not. It hears no more."""
