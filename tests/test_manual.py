@@ -79,7 +79,8 @@ def test_the_wheel_holds_everything_that_is_not_code(tmp_path):
     build = ["wheel", "--quiet", "--no-deps", "--no-build-isolation", "-w", tmp_path, source]
     subprocess.run([sys.executable, "-m", "pip", *build], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        shipped = set(wheel.namelist())
+        shipped = {name: wheel.read(name) for name in wheel.namelist()}
     for folder, prefix in (("siemguard", ""), ("rules", "siemguard/"), ("deploy", "siemguard/")):
         files = (path for path in (source / folder).rglob("*") if path.is_file())
-        assert {f"{prefix}{path.relative_to(source)}" for path in files} <= shipped
+        wanted = {f"{prefix}{path.relative_to(source)}": path.read_bytes() for path in files}
+        assert wanted.items() <= shipped.items()
