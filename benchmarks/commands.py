@@ -17,18 +17,18 @@ def timed(title, *words):
 
 
 def on_a_log(log, scratch):
-    home, queue = ("--home-net", inputs.HOME), scratch / "queue.csv"
+    queue = scratch / "queue.csv"
     for suffix in ("csv", "parquet"):
         timed(f"flows to {suffix}", "flows", log, "--output", scratch / f"flows.{suffix}")
-    timed("scan of that Parquet", "scan", scratch / "flows.parquet", *home)
+    timed("scan of that Parquet", "scan", scratch / "flows.parquet")
     extras = "--scores", scratch / "scores.csv", "--report", scratch / "report.html"
-    timed("scan --scores --report", "scan", log, *home, *extras)
-    timed("drift", "drift", log, *home)
-    timed("review", "review", log, *home, "--output", queue)
+    timed("scan --scores --report", "scan", log, *extras)
+    timed("drift", "drift", log)
+    timed("review", "review", log, "--output", queue)
     pl.read_csv(queue).with_columns(label=pl.lit("benign")).write_csv(queue)
-    timed("adapt", "adapt", log, *home, "--labels", queue, "--output", scratch / "m", "--no-gate")
-    if found := alerts(siemguard("scan", log, *home).events):
-        timed("explain", "explain", found[0]["event"]["id"], log, *home)
+    timed("adapt", "adapt", log, "--labels", queue, "--output", scratch / "m", "--no-gate")
+    if found := alerts(siemguard("scan", log).events):
+        timed("explain", "explain", found[0]["event"]["id"], log)
 
 
 def on_a_table(rows, scratch):
@@ -46,7 +46,7 @@ if __name__ == "__main__":
         kept = parser.parse_args().inputs or Path(directory)
         for count in (SMALL, 1_000_000):
             print(f"a Zeek log of {count:,} flows")
-            on_a_log(inputs.made(kept, inputs.zeek, count), Path(directory))
+            on_a_log(inputs.made(kept, inputs.campus, count), Path(directory))
         for count in (2000, 200_000):
             print(f"a table of {count:,} rows")
             on_a_table(count, Path(directory))

@@ -17,7 +17,7 @@ from siemguard.lab.traffic.pcap import write_pcap
 from siemguard.lab.traffic.scenarios import office
 from siemguard.lab.traffic.shapes import attempt
 from siemguard.lab.traffic.site import DAY, Site
-from siemguard.lab.traffic.story import NOON
+from siemguard.lab.traffic.story import NOON, port_scan
 from siemguard.lab.traffic.zeek import write_zeek
 from siemguard.sources.capture.evidence import frames_of
 from siemguard.sources.files import FileSet
@@ -100,6 +100,13 @@ def zeek(path, count):
 def small_office(path, count):
     """Simulated, and weeks long, so that the costs of each tick and drift window show."""
     write_zeek(in_order_of_ending(office(30, max(count, DAY)).flows()).head(count), path)
+
+
+def campus(path, count):
+    """Simulated, with one scan, and never used for tuning."""
+    site = office(42, 3600, 2500, NOON)
+    port_scan(site, 1)
+    write_zeek(in_order_of_ending(site.flows()).head(count), path)
 
 
 def zeek_table(log):
